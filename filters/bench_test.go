@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/attache-mcp/attache/compose"
-	"github.com/attache-mcp/attache/internal/audit"
+	"github.com/attache-mcp/attache/compose/audit"
 )
 
 // BenchmarkCall is a static tool's call, so the difference from "bare" is what the filters cost.

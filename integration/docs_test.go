@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/integration/harness"
 	"github.com/attache-mcp/attache/internal/config/configtest"
-	"github.com/attache-mcp/attache/internal/gateway"
 	"github.com/attache-mcp/attache/internal/testtool"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/display"
-	"github.com/attache-mcp/attache/internal/gateway"
 )
 
 type checkCommand struct {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/envoy/graft"
 	"github.com/attache-mcp/attache/envoy/mesh"
 	"github.com/attache-mcp/attache/internal/config"
-	"github.com/attache-mcp/attache/internal/gateway"
 )
 
 type envoyCommand struct {

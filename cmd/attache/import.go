@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/attache-mcp/attache/internal/gateway"
-	"github.com/attache-mcp/attache/internal/translate"
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/translate"
 )
 
 type importCommand struct {

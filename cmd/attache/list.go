@@ -9,13 +9,13 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/trial"
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/display"
-	"github.com/attache-mcp/attache/internal/gateway"
 	"github.com/attache-mcp/attache/internal/logging"
 	"github.com/attache-mcp/attache/internal/rawjson"
-	"github.com/attache-mcp/attache/internal/trial"
 )
 
 type listCommand struct {

@@ -9,12 +9,12 @@ import (
 	"os"
 	"slices"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/filters"
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/filters/versions"
 	"github.com/attache-mcp/attache/internal/config"
-	"github.com/attache-mcp/attache/internal/gateway"
 	"github.com/attache-mcp/attache/internal/logging"
 )
 

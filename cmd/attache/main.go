@@ -17,10 +17,10 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/internal/display"
-	"github.com/attache-mcp/attache/internal/gateway"
 	"github.com/attache-mcp/attache/internal/logging"
 )
 

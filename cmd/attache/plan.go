@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/attache-mcp/attache/cmd/attache/plan"
 	"github.com/attache-mcp/attache/internal/display"
-	"github.com/attache-mcp/attache/internal/plan"
 )
 
 type planCommand struct {

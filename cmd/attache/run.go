@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/envoy/launch"
-	"github.com/attache-mcp/attache/internal/gateway"
 	"github.com/attache-mcp/attache/internal/logging"
 )
 

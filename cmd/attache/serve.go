@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/attache-mcp/attache/internal/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/internal/logging"
 )
 

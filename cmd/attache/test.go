@@ -6,9 +6,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/attache-mcp/attache/internal/cases"
+	"github.com/attache-mcp/attache/cmd/attache/cases"
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/internal/display"
-	"github.com/attache-mcp/attache/internal/gateway"
 )
 
 type testCommand struct {

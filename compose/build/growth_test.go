@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/trial"
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
-	"github.com/attache-mcp/attache/internal/gateway"
-	"github.com/attache-mcp/attache/internal/trial"
 )
 
 // numbered repeats a format, in which %[1]d counts from 1 and %[2]d from 0.

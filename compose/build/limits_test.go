@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/trial"
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config/configtest"
-	"github.com/attache-mcp/attache/internal/gateway"
-	"github.com/attache-mcp/attache/internal/trial"
 )
 
 // Each input must work at its limit, and one past it must fail with words that name the limit.

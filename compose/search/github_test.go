@@ -14,12 +14,12 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/build"
 	"github.com/attache-mcp/attache/compose/composetest"
+	"github.com/attache-mcp/attache/compose/openapi"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/testtool"
-	"github.com/attache-mcp/attache/internal/translate/openapi"
 )
 
 // github returns a server of every operation of GitHub's REST API, behind search.

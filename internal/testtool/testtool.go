@@ -7,20 +7,28 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 )
 
+// checkout is found from the folder that a test starts in, since -trimpath hides the source's own.
+var checkout = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
+
 // Path returns a path inside the checkout.
-func Path(parts ...string) string {
-	_, here, _, _ := runtime.Caller(0)
-	return filepath.Join(append([]string{filepath.Dir(here), "..", ".."}, parts...)...)
-}
+func Path(parts ...string) string { return filepath.Join(append([]string{checkout}, parts...)...) }
 
 // Script runs one of the checkout's scripts/get-*, and returns the path that it prints.
 func Script(script string, args ...string) (string, error) {

@@ -1,0 +1,211 @@
+package cases
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/trial"
+	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/script"
+	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/rawjson"
+)
+
+// Recorder notes a real call's upstream requests, to make a case of them.
+type Recorder struct {
+	mu        sync.Mutex
+	exchanges []*exchange
+}
+
+type exchange struct {
+	request  *sent
+	response *http.Response
+	body     bytes.Buffer
+	err      error
+	// proxied, in place of the others, is the mock of a proxied tool's call.
+	proxied jsontext.Value
+}
+
+// Attach records the requests and the proxied calls of whatever the compiler goes on to make.
+func (r *Recorder) Attach(compiler *gateway.Compiler) {
+	transport, filters := compiler.Transport, compiler.Filters
+	compiler.Transport = func(server *config.Server) http.RoundTripper { return recording{r, transport(server)} }
+	compiler.Filters = func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
+		return append(filters(ctx, env, scripts, outline), compose.Filter{Wrap: func(tool *compose.Component, next compose.Handler) compose.Handler {
+			if tool.Origin != env.Name() || tool.Pos != (config.Pos{}) {
+				return next
+			}
+			return r.aroundProxied(tool, next)
+		}})
+	}
+}
+
+// proxiedKey marks the context of a proxied call, whose own requests no case repeats.
+type proxiedKey struct{}
+
+func (r *Recorder) aroundProxied(tool *compose.Component, next compose.Handler) compose.Handler {
+	return func(ctx context.Context, request *compose.Request) (*compose.Result, error) {
+		result, err := next(context.WithValue(ctx, proxiedKey{}, true), request)
+		if err != nil {
+			return nil, err
+		}
+		call := rawjson.Object{
+			{Key: "server", Value: rawjson.String(tool.Origin)}, {Key: "name", Value: rawjson.String(tool.Name)}, {Key: "arguments", Value: request.Args},
+		}
+		r.add(&exchange{proxied: rawjson.Object{{Key: "tool", Value: call.JSON()}, {Key: "result", Value: result.Members.JSON()}}.JSON()})
+		return result, nil
+	}
+}
+
+func (r *Recorder) add(x *exchange) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.exchanges = append(r.exchanges, x)
+}
+
+type recording struct {
+	*Recorder
+	next http.RoundTripper
+}
+
+func (r recording) RoundTrip(request *http.Request) (*http.Response, error) {
+	// A case does not repeat what no client's call does itself, such as fetching a schema or an upstream's list.
+	if call := compose.CallFrom(request.Context()); call == nil || call.ID == "" || request.Context().Value(proxiedKey{}) != nil {
+		return r.next.RoundTrip(request)
+	}
+	actual, err := readRequest(request)
+	if err != nil {
+		return nil, err
+	}
+	request = request.Clone(request.Context())
+	request.Header.Del("Accept-Encoding") // so that the body can be written down as it comes
+	if request.Body != nil && request.Body != http.NoBody {
+		request.Body = io.NopCloser(bytes.NewReader(actual.body))
+	}
+	x := &exchange{request: actual}
+	if x.response, x.err = r.next.RoundTrip(request); x.err == nil {
+		x.response.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.TeeReader(x.response.Body, &x.body), x.response.Body}
+	}
+	r.add(x)
+	return x.response, x.err
+}
+
+// Case returns a finished call as a case, in JSON, with a placeholder for each of its secrets.
+func (r *Recorder) Case(name string, claims jsontext.Value, request trial.Request, call *compose.Call, reply compose.Reply) jsontext.Value {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var upstream []jsontext.Value
+	for _, x := range r.exchanges {
+		if mock := x.mock(); mock != nil {
+			upstream = append(upstream, mock)
+		}
+	}
+	recorded := rawjson.Object{
+		{Key: "name", Value: rawjson.String(name)}, {Key: "as", Value: claims},
+		{Key: "call", Value: rawjson.String(request.Key)}, {Key: "arguments", Value: request.Args},
+	}
+	if request.Approve {
+		recorded = recorded.With("approve", jsontext.Value("true"))
+	}
+	if upstream != nil {
+		recorded = recorded.With("upstream", rawjson.Array(upstream...))
+	}
+	expect := rawjson.Object{}
+	if trial.Failed(reply) {
+		expect = expect.With("error", rawjson.String(r.stableError(reply)))
+	} else {
+		expect = expect.With("value", trial.Value(reply.Result))
+	}
+	// The id of a tool that a step calls differs from the call's only in its last group.
+	last := strings.LastIndexByte(CallID, '-')
+	ids := strings.NewReplacer(call.ID, CallID, call.ID[:last], CallID[:last])
+	// An upstream's own "${env.X}" must stay text, so the escaping comes before the placeholders.
+	return rawjson.MapStrings(recorded.With("expect", expect.JSON()).JSON(), func(text string) string {
+		return ids.Replace(call.Secrets.Hide(config.EscapeText(text)))
+	})
+}
+
+// stableError leaves out the words of Envoy and of a timer, which a mock's fault will not repeat.
+func (r *Recorder) stableError(reply compose.Reply) string {
+	text := trial.Text(reply)
+	if reply.Outcome == compose.OutcomeTimeout {
+		return "timed out"
+	}
+	for _, x := range r.exchanges {
+		if fault, ok := errors.AsType[*compose.EgressError](x.err); ok && fault.Detail != "" {
+			text, _, _ = strings.Cut(text, ": "+fault.Detail)
+		}
+	}
+	return text
+}
+
+// mock returns nil for a request that the egress rules refused, as they will again.
+func (x *exchange) mock() jsontext.Value {
+	if x.proxied != nil {
+		return x.proxied
+	}
+	request := rawjson.Object{{Key: "method", Value: rawjson.String(x.request.method)}, {Key: "url", Value: rawjson.String(x.request.url)}}
+	if len(x.request.body) > 0 {
+		request = request.With("body", x.request.value())
+	}
+	mock := rawjson.Object{{Key: "request", Value: request.JSON()}}
+	if x.err == nil {
+		return mock.With("response", x.answer()).JSON()
+	}
+	fault := "reset"
+	if errors.Is(x.err, context.DeadlineExceeded) {
+		fault = "timeout"
+	}
+	if egress, ok := errors.AsType[*compose.EgressError](x.err); ok {
+		if egress.Fault == compose.FaultDenied {
+			return nil
+		}
+		for name, known := range faults {
+			if known == egress.Fault {
+				fault = name
+			}
+		}
+	}
+	return mock.With("fault", rawjson.String(fault)).JSON()
+}
+
+// unrecorded are the headers that only change from run to run, or that may hold a secret.
+var unrecorded = []string{"date", "server", "content-length", "set-cookie", "connection", "keep-alive", "vary", "via"}
+
+func (x *exchange) answer() jsontext.Value {
+	response, body := rawjson.Object{{Key: "status", Value: jsontext.Value(strconv.Itoa(x.response.StatusCode))}}, x.body.Bytes()
+	var headers rawjson.Object
+	for _, name := range slices.Sorted(maps.Keys(x.response.Header)) {
+		if lower := strings.ToLower(name); !slices.Contains(unrecorded, lower) {
+			headers = headers.With(lower, rawjson.String(strings.Join(x.response.Header[name], ", ")))
+		}
+	}
+	if headers != nil {
+		response = response.With("headers", headers.JSON())
+	}
+	switch value := jsontext.Value(bytes.TrimSpace(body)); {
+	case len(body) == 0:
+		return response.JSON()
+	case value.IsValid() && value.Kind() != '"':
+		return response.With("body", value).JSON()
+	case utf8.Valid(body):
+		return response.With("body", rawjson.String(string(body))).JSON()
+	}
+	return response.With("base64", rawjson.String(base64.StdEncoding.EncodeToString(body))).JSON()
+}
