@@ -81,7 +81,7 @@ func startShop(t *testing.T) string {
 
 func TestTheTutorialWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	text := strings.ReplaceAll(contentOf(t, testtool.Path("docs", "tutorial.md")), "127.0.0.1:8081", startShop(t))
+	text := strings.ReplaceAll(contentOf(t, testtool.Path("docs", "guides", "tutorial.md")), "127.0.0.1:8081", startShop(t))
 	dir, fileName, commands := t.TempDir(), regexp.MustCompile("`(\\S+\\.yaml)`:\n\n$"), 0
 	path := "PATH=" + filepath.Dir(harness.Binary(t)) + string(os.PathListSeparator) + os.Getenv("PATH")
 	for _, at := range fencedBlock.FindAllStringSubmatchIndex(text, -1) {

@@ -33,7 +33,7 @@ service:
   type: ClusterIP
   port: 8080
 
-# The memory limit has room for attache and Envoy at the default endpoint.limits (docs/reliability.md).
+# The memory limit has room for attache and Envoy at the default endpoint.limits (docs/reference/reliability.md).
 resources:
   requests: {cpu: 250m, memory: 256Mi}
   limits: {memory: 4Gi}
