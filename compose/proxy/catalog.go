@@ -20,9 +20,9 @@ const (
 	minAgeToList    = 250 * time.Millisecond
 	minAgeToResolve = 2 * time.Second
 
-	// listPatience is how long a fetch is waited for, and briefPatience that after one was too slow.
-	listPatience  = 5 * time.Second
-	briefPatience = 100 * time.Millisecond
+	// listWait is how long a fetch is waited for, and shortListWait that after one was too slow.
+	listWait      = 5 * time.Second
+	shortListWait = 100 * time.Millisecond
 	// failureTime is how long a failed fetch stands for the next.
 	failureTime = 500 * time.Millisecond
 	// retryTime is when a failed fetch is tried again unasked: many clients list only when told of a change.
@@ -37,28 +37,28 @@ const (
 type catalog struct {
 	source *upstream.Upstream
 	file   *config.Upstream
-	// patient is whether a fetch is waited for to its end.
-	patient bool
-	closed  atomic.Bool
+	// waitToEnd is whether a fetch is waited for to its end.
+	waitToEnd bool
+	closed    atomic.Bool
 	// shared serves where every caller is the same upstream.
-	shared shelves
+	shared identityLists
 	sweep  *time.Timer
 
 	mu         sync.Mutex
-	identities *simplelru.LRU[string, *shelves]
+	identities *simplelru.LRU[string, *identityLists]
 	// latest is the last list made of each kind. Whoever is next sent the same one shares it.
 	latest [len(compose.Kinds)]*list
 	// tagged holds the names of the tools that may name a stat.
 	tagged map[string]bool
 }
 
-type shelves struct {
-	byKind   [len(compose.Kinds)]shelf
+type identityLists struct {
+	byKind   [len(compose.Kinds)]cacheEntry
 	lastUsed time.Time
 }
 
-// shelf holds one identity's list of one kind.
-type shelf struct {
+// cacheEntry holds one identity's list of one kind.
+type cacheEntry struct {
 	mu sync.Mutex
 	// list is the last good one. It was fetched at fetched, in the upstream's generation.
 	list       *list
@@ -84,9 +84,9 @@ type fetch struct {
 	deadline time.Time
 }
 
-func newCatalog(source *upstream.Upstream, file *config.Upstream, patient bool) *catalog {
-	c := &catalog{source: source, file: file, patient: patient, tagged: map[string]bool{}}
-	c.identities, _ = simplelru.NewLRU[string, *shelves](maxIdentities, nil) // the size is valid
+func newCatalog(source *upstream.Upstream, file *config.Upstream, waitToEnd bool) *catalog {
+	c := &catalog{source: source, file: file, waitToEnd: waitToEnd, tagged: map[string]bool{}}
+	c.identities, _ = simplelru.NewLRU[string, *identityLists](maxIdentities, nil) // the size is valid
 	c.sweep = time.AfterFunc(identityTime, c.forgetIdle)
 	return c
 }
@@ -117,7 +117,7 @@ func (c *catalog) forgetIdle() {
 	}
 }
 
-func (c *catalog) shelf(identity string, kind compose.Kind) *shelf {
+func (c *catalog) entryFor(identity string, kind compose.Kind) *cacheEntry {
 	if identity == "" {
 		return &c.shared.byKind[kind]
 	}
@@ -125,7 +125,7 @@ func (c *catalog) shelf(identity string, kind compose.Kind) *shelf {
 	defer c.mu.Unlock()
 	own, ok := c.identities.Get(identity)
 	if !ok {
-		own = &shelves{}
+		own = &identityLists{}
 		if c.identities.Add(identity, own); c.identities.Len() == 1 {
 			c.sweep.Reset(identityTime)
 		}
@@ -140,7 +140,7 @@ func (c *catalog) list(ctx context.Context, caller *compose.Caller, kind compose
 	if err != nil {
 		return nil, err
 	}
-	s, generation := c.shelf(identity, kind), c.source.Generation(kind)
+	s, generation := c.entryFor(identity, kind), c.source.Generation(kind)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for waited := false; ; waited = true {
@@ -158,7 +158,7 @@ func (c *catalog) list(ctx context.Context, caller *compose.Caller, kind compose
 		}
 		running := s.fetching
 		s.mu.Unlock()
-		err := running.wait(ctx, c.patient)
+		err := running.wait(ctx, c.waitToEnd)
 		s.mu.Lock()
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
@@ -174,51 +174,51 @@ func (c *catalog) identity(ctx context.Context, caller *compose.Caller) (string,
 	if !c.source.Credentials.PerCaller() {
 		return "", nil
 	}
-	if c.patient {
+	if c.waitToEnd {
 		return c.source.Identity(ctx, caller)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, listPatience, &upstream.UnavailableError{Server: c.source.Server, Cause: upstream.TimeoutError(listPatience)})
+	ctx, cancel := context.WithTimeoutCause(ctx, listWait, &upstream.UnavailableError{Server: c.source.Server, Cause: upstream.TimeoutError(listWait)})
 	defer cancel()
 	return c.source.Identity(ctx, caller)
 }
 
-func (s *shelf) fallBack(err error) (*list, error) {
+func (s *cacheEntry) fallBack(err error) (*list, error) {
 	if s.fellBack = true; s.list == nil {
 		return nil, err
 	}
 	return s.list, nil
 }
 
-func (f *fetch) wait(ctx context.Context, patient bool) error {
+func (f *fetch) wait(ctx context.Context, waitToEnd bool) error {
 	var late <-chan time.Time
-	if !patient {
+	if !waitToEnd {
 		late = time.After(time.Until(f.deadline))
 	}
 	select {
 	case <-f.done:
 		return nil
 	case <-late:
-		return upstream.TimeoutError(listPatience)
+		return upstream.TimeoutError(listWait)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (c *catalog) startFetch(s *shelf, caller *compose.Caller, kind compose.Kind) {
-	began, patience := time.Now(), listPatience
+func (c *catalog) startFetch(s *cacheEntry, caller *compose.Caller, kind compose.Kind) {
+	began, wait := time.Now(), listWait
 	if s.slow {
-		patience = briefPatience
+		wait = shortListWait
 	}
-	running := &fetch{done: make(chan struct{}), deadline: began.Add(patience)}
+	running := &fetch{done: make(chan struct{}), deadline: began.Add(wait)}
 	s.fetching = running
 	c.source.Go(func() {
 		var made *list
 		read, err := upstream.List{}, errors.New("listing the upstream panicked")
-		late := time.AfterFunc(listPatience, func() { c.source.Log.Warn("the upstream is slow to list") })
+		late := time.AfterFunc(listWait, func() { c.source.Log.Warn("the upstream is slow to list") })
 		defer func() {
 			slow := !late.Stop()
 			s.mu.Lock()
-			misled := made != nil && s.fellBack && made != s.list
+			outdated := made != nil && s.fellBack && made != s.list
 			if s.fetching, s.err, s.slow = nil, err, slow && err != nil; err != nil {
 				s.failed = time.Now()
 				c.retryLater(s, kind)
@@ -227,7 +227,7 @@ func (c *catalog) startFetch(s *shelf, caller *compose.Caller, kind compose.Kind
 			}
 			s.mu.Unlock()
 			close(running.done)
-			if misled {
+			if outdated {
 				c.source.Announce(kind)
 			}
 		}()
@@ -241,7 +241,7 @@ func (c *catalog) startFetch(s *shelf, caller *compose.Caller, kind compose.Kind
 
 // retryLater keeps trying for a list that everyone shares, so that those who went without are told
 // when it is back. It needs the shelf's mutex.
-func (c *catalog) retryLater(s *shelf, kind compose.Kind) {
+func (c *catalog) retryLater(s *cacheEntry, kind compose.Kind) {
 	switch {
 	case c.source.Credentials.PerCaller():
 	case s.retry != nil:

@@ -64,11 +64,11 @@ func startChild(command Command) (_ *child, err error) {
 	}
 
 	c := &child{pid: cmd.Process.Pid, stdin: toStdin, stdout: fromStdout, stderr: fromStderr, exited: make(chan struct{})}
-	untether, err := tether(c.pid)
+	cancelKill, err := killOnExit(c.pid)
 	go func() {
 		_ = cmd.Wait() // the state says it all
 		c.signal(syscall.SIGKILL)
-		untether()
+		cancelKill()
 		c.status = cmd.ProcessState.String()
 		close(c.exited)
 		// A process that has left the group may hold the pipes open for ever.

@@ -44,25 +44,25 @@ type HTTP struct {
 }
 
 // Call implements Conn.
-func (h *HTTP) Call(ctx context.Context, x *Exchange) (mcp.Message, error) {
-	x.Sent = x.Request.JSON()
-	response, err := h.roundTrip(ctx, http.MethodPost, x.Header, x.Sent)
+func (h *HTTP) Call(ctx context.Context, req *Request) (mcp.Message, error) {
+	req.Sent = req.Message.JSON()
+	response, err := h.roundTrip(ctx, http.MethodPost, req.Header, req.Sent)
 	if err != nil {
 		return mcp.Message{}, err
 	}
 	defer response.Body.Close()
-	x.Status, x.Session = response.StatusCode, response.Header.Get("Mcp-Session-Id")
-	if x.Status == http.StatusOK && isEventStream(response) {
-		return h.follow(ctx, x, response.Body)
+	req.Status, req.Session = response.StatusCode, response.Header.Get("Mcp-Session-Id")
+	if req.Status == http.StatusOK && isEventStream(response) {
+		return h.follow(ctx, req, response.Body)
 	}
-	if x.Received, err = h.readBody(response, x); err != nil {
+	if req.Received, err = h.readBody(response, req); err != nil {
 		return mcp.Message{}, err
 	}
-	message, err := parse(x.Received, h.Limits)
-	addressed := err == nil && message.IsResponse() && bytes.Equal(message.ID, x.Request.ID)
+	message, err := parse(req.Received, h.Limits)
+	addressed := err == nil && message.IsResponse() && bytes.Equal(message.ID, req.Message.ID)
 	switch {
-	case x.Status == http.StatusUnauthorized, x.Status/100 != 2 && (!addressed || message.Error == nil):
-		return mcp.Message{}, statusError(x.Status, x.Received)
+	case req.Status == http.StatusUnauthorized, req.Status/100 != 2 && (!addressed || message.Error == nil):
+		return mcp.Message{}, statusError(req.Status, req.Received)
 	case err != nil:
 		return mcp.Message{}, err
 	case !addressed:
@@ -73,17 +73,17 @@ func (h *HTTP) Call(ctx context.Context, x *Exchange) (mcp.Message, error) {
 
 // follow reads a request's stream up to the response. A legacy server may end the stream early,
 // and have the rest fetched by its last event's id; that does not send the request again.
-func (h *HTTP) follow(ctx context.Context, x *Exchange, body io.ReadCloser) (mcp.Message, error) {
+func (h *HTTP) follow(ctx context.Context, req *Request, body io.ReadCloser) (mcp.Message, error) {
 	events := mcp.NewEventReader(body, int(h.Limits.Response))
-	message, broken, err := h.awaitResponse(x, events, body)
-	for idle := 0; broken && events.LastID != "" && x.Resumable && idle < maxResumes; idle++ {
+	message, broken, err := h.awaitResponse(req, events, body)
+	for idle := 0; broken && events.LastID != "" && req.Resumable && idle < maxResumes; idle++ {
 		from := events.EventPlace
 		if err := compose.Sleep(ctx, cmp.Or(from.Retry, defaultResume)); err != nil {
 			return mcp.Message{}, err
 		}
-		header := x.Header.Clone()
-		if x.Session != "" { // the request may be the one that began it
-			header.Set("Mcp-Session-Id", x.Session)
+		header := req.Header.Clone()
+		if req.Session != "" { // the request may be the one that began it
+			header.Set("Mcp-Session-Id", req.Session)
 		}
 		if body, err = h.openStream(ctx, header, from.LastID); err != nil {
 			// Not wrapped: a status here must not pass for a refusal of the request, which was taken.
@@ -91,7 +91,7 @@ func (h *HTTP) follow(ctx context.Context, x *Exchange, body io.ReadCloser) (mcp
 		}
 		events = mcp.NewEventReader(body, int(h.Limits.Response))
 		events.EventPlace = from
-		message, broken, err = h.awaitResponse(x, events, body)
+		message, broken, err = h.awaitResponse(req, events, body)
 		body.Close()
 		if events.LastID != from.LastID {
 			idle = 0
@@ -101,7 +101,7 @@ func (h *HTTP) follow(ctx context.Context, x *Exchange, body io.ReadCloser) (mcp
 }
 
 // awaitResponse reports as broken a stream that stopped, as against one that went wrong.
-func (h *HTTP) awaitResponse(x *Exchange, events *mcp.EventReader, body io.ReadCloser) (_ mcp.Message, broken bool, _ error) {
+func (h *HTTP) awaitResponse(req *Request, events *mcp.EventReader, body io.ReadCloser) (_ mcp.Message, broken bool, _ error) {
 	for {
 		data, err := events.Next()
 		if errors.Is(err, mcp.ErrEventTooLarge) {
@@ -110,7 +110,7 @@ func (h *HTTP) awaitResponse(x *Exchange, events *mcp.EventReader, body io.ReadC
 		if err != nil {
 			return mcp.Message{}, true, fmt.Errorf("%w: %w", errCutOff, err)
 		}
-		if err := x.take(len(data)); err != nil {
+		if err := req.take(len(data)); err != nil {
 			return mcp.Message{}, false, err
 		}
 		message, err := parse(data, h.Limits)
@@ -118,9 +118,9 @@ func (h *HTTP) awaitResponse(x *Exchange, events *mcp.EventReader, body io.ReadC
 		case err != nil:
 			return mcp.Message{}, false, err
 		case !message.IsResponse():
-			x.Hear(message)
-		case bytes.Equal(message.ID, x.Request.ID):
-			x.Received = data
+			req.Receive(message)
+		case bytes.Equal(message.ID, req.Message.ID):
+			req.Received = data
 			drain(body)
 			return message, false, nil
 		}
@@ -176,7 +176,7 @@ func (h *HTTP) Listen(ctx context.Context, header http.Header, from *mcp.EventPl
 			return err
 		}
 		if !message.IsResponse() {
-			h.Peer.Hear(message)
+			h.Peer.Receive(message)
 		}
 	}
 }
@@ -220,7 +220,7 @@ func (h *HTTP) roundTrip(ctx context.Context, method string, header http.Header,
 	return h.Transport.RoundTrip(request.WithContext(ctx))
 }
 
-func (h *HTTP) readBody(response *http.Response, x *Exchange) ([]byte, error) {
+func (h *HTTP) readBody(response *http.Response, req *Request) ([]byte, error) {
 	limit := int64(h.Limits.Response)
 	if response.ContentLength > limit {
 		return nil, tooLarge(h.Limits)
@@ -232,7 +232,7 @@ func (h *HTTP) readBody(response *http.Response, x *Exchange) ([]byte, error) {
 	if int64(body.Len()) > limit {
 		return nil, tooLarge(h.Limits)
 	}
-	return body.Bytes(), x.take(body.Len())
+	return body.Bytes(), req.take(body.Len())
 }
 
 func refusal(response *http.Response) error {

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// maxNoise is how many lines in a row may be something other than messages, such as a banner.
-	maxNoise = 1000
+	// maxStrayLines is how many lines in a row may be something other than messages, such as a banner.
+	maxStrayLines = 1000
 	// maxLogLine is the longest line of a child's that the log quotes.
 	maxLogLine = 16 << 10
 )
@@ -42,7 +42,7 @@ type line struct {
 }
 
 // Start runs the command. Lines of its output that are not messages go to noise.
-func Start(command Command, limits *config.Limits, peer Peer, noise func(line string)) (*Stdio, error) {
+func Start(command Command, limits *config.Limits, peer Peer, logStray func(line string)) (*Stdio, error) {
 	child, err := startChild(command)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func Start(command Command, limits *config.Limits, peer Peer, noise func(line st
 	s.ended, s.end = context.WithCancelCause(context.Background())
 	go func() {
 		defer child.stdout.Close()
-		s.fail(s.read(noise))
+		s.fail(s.read(logStray))
 	}()
 	go s.relayStderr(command.Stderr)
 	return s, nil
@@ -63,7 +63,7 @@ func (s *Stdio) fail(cause error) {
 }
 
 // read hands on the child's messages, and returns why there will be no more.
-func (s *Stdio) read(noise func(string)) (err error) {
+func (s *Stdio) read(logStray func(string)) (err error) {
 	defer func() {
 		if recovered := recover(); recovered != nil {
 			err = fmt.Errorf("panic: %v", recovered)
@@ -71,21 +71,21 @@ func (s *Stdio) read(noise func(string)) (err error) {
 	}()
 	lines := bufio.NewScanner(s.child.stdout)
 	lines.Buffer(nil, int(s.limits.Response)+len("\n"))
-	for noisy := 0; lines.Scan(); {
+	for stray := 0; lines.Scan(); {
 		data := bytes.Clone(lines.Bytes())
 		message, err := parse(data, s.limits)
 		if err == nil {
-			noisy = 0
+			stray = 0
 			s.deliver(line{data, message})
 			continue
 		}
-		if noisy++; noisy > maxNoise {
-			return fmt.Errorf("it wrote more than %d lines in a row that are not JSON-RPC", maxNoise)
+		if stray++; stray > maxStrayLines {
+			return fmt.Errorf("it wrote more than %d lines in a row that are not JSON-RPC", maxStrayLines)
 		}
 		if len(data) > maxLogLine {
-			noise(err.Error())
+			logStray(err.Error())
 		} else if len(bytes.TrimSpace(data)) > 0 {
-			noise(string(data))
+			logStray(string(data))
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -101,7 +101,7 @@ func (s *Stdio) read(noise func(string)) (err error) {
 
 func (s *Stdio) deliver(line line) {
 	if !line.message.IsResponse() {
-		s.peer.Hear(line.message)
+		s.peer.Receive(line.message)
 		return
 	}
 	s.mu.Lock()
@@ -134,8 +134,8 @@ func (s *Stdio) relayStderr(log func(string)) {
 }
 
 // Call implements Conn.
-func (s *Stdio) Call(ctx context.Context, x *Exchange) (mcp.Message, error) {
-	id, response := string(x.Request.ID), make(chan line, 1)
+func (s *Stdio) Call(ctx context.Context, req *Request) (mcp.Message, error) {
+	id, response := string(req.Message.ID), make(chan line, 1)
 	s.mu.Lock()
 	s.waiting[id] = response
 	s.mu.Unlock()
@@ -145,8 +145,8 @@ func (s *Stdio) Call(ctx context.Context, x *Exchange) (mcp.Message, error) {
 		delete(s.waiting, id)
 	}()
 
-	x.Sent = x.Request.JSON()
-	if err := s.write(ctx, x.Sent); err != nil {
+	req.Sent = req.Message.JSON()
+	if err := s.write(ctx, req.Sent); err != nil {
 		return mcp.Message{}, err
 	}
 	var got line
@@ -160,8 +160,8 @@ func (s *Stdio) Call(ctx context.Context, x *Exchange) (mcp.Message, error) {
 		}
 		got = <-response
 	}
-	x.Received = got.data
-	return got.message, x.take(len(got.data))
+	req.Received = got.data
+	return got.message, req.take(len(got.data))
 }
 
 // Send implements Conn.

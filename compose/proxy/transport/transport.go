@@ -17,7 +17,7 @@ import (
 // Conn is one way to an upstream. It is safe for concurrent use.
 type Conn interface {
 	// Call sends a request and returns the response to it.
-	Call(ctx context.Context, exchange *Exchange) (mcp.Message, error)
+	Call(ctx context.Context, request *Request) (mcp.Message, error)
 	// Send sends a notification or a response.
 	Send(ctx context.Context, header http.Header, message mcp.Message) error
 	// Listen hands on the messages that belong to no request, until ctx ends or they stop coming.
@@ -29,19 +29,19 @@ type Conn interface {
 
 // Peer is what a Conn reports to.
 type Peer interface {
-	// Hear takes a request or notification that came on no request's own stream. It must not block.
-	Hear(message mcp.Message)
+	// Receive takes a request or notification that came on no request's own stream. It must not block.
+	Receive(message mcp.Message)
 	// Lost says that the Conn will carry nothing more.
 	Lost(cause error)
 }
 
-// Exchange is one request, with what is learnt in sending it.
-type Exchange struct {
-	Request mcp.Message
+// Request is one request, with what is learnt in sending it.
+type Request struct {
+	Message mcp.Message
 	// Header is sent with the request, where the transport has headers.
 	Header http.Header
-	// Hear takes the requests and notifications that come on the request's own stream.
-	Hear func(message mcp.Message)
+	// Receive takes the requests and notifications that come on the request's own stream.
+	Receive func(message mcp.Message)
 	// Budget, where set, is charged for the bytes received.
 	Budget *compose.Budget
 	// Resumable is whether the rest of a stream that ends early may be fetched.
@@ -54,11 +54,11 @@ type Exchange struct {
 	Session string
 }
 
-func (x *Exchange) take(bytes int) error {
-	if x.Budget == nil {
+func (req *Request) take(bytes int) error {
+	if req.Budget == nil {
 		return nil
 	}
-	return x.Budget.Take(bytes)
+	return req.Budget.Take(bytes)
 }
 
 // ErrNotSent means that a request never left, so that sending it again repeats nothing.

@@ -54,11 +54,11 @@ type call struct {
 	// progress is what the client was last told, and progressOf the request that said so.
 	reporting  sync.Mutex
 	progress   float64
-	progressOf *exchange
+	progressOf *inflight
 }
 
 // report relays progress. It must only rise, so a later round that starts counting again goes unheard until it is ahead.
-func (c *call) report(x *exchange, params jsontext.Value) {
+func (c *call) report(x *inflight, params jsontext.Value) {
 	progress, _ := strconv.ParseFloat(string(rawjson.Get(params, "progress")), 64)
 	c.reporting.Lock()
 	defer c.reporting.Unlock()
@@ -137,7 +137,7 @@ func (c *call) run(ctx context.Context, target Target) (rawjson.Object, error) {
 		if req.task && result.Get("task") != nil {
 			result, err = c.followLegacyTask(ctx, result.Get("task"))
 		}
-		if over, ok := errors.AsType[*roundOver](err); ok {
+		if over, ok := errors.AsType[*suspended](err); ok {
 			c.Remember(pendingKey, round{kind: roundReplay, questions: over.question}.json())
 			return nil, over.input
 		}
@@ -233,7 +233,7 @@ func (c *call) resume(ctx context.Context) (rawjson.Object, error) {
 var ownParams = []string{"name", "uri", "ref", "arguments", "_meta", "inputResponses", "requestState", "task"}
 
 func (c *call) request(target Target) *request {
-	req := &request{method: c.Op.Method(), mirrored: target.Mirrored, task: target.TaskOnly, attended: c.Op != compose.OpComplete}
+	req := &request{method: c.Op.Method(), mirrored: target.Mirrored, task: target.TaskOnly, interactive: c.Op != compose.OpComplete}
 	key := rawjson.String(c.Key)
 	switch {
 	case c.Op == compose.OpRead:

@@ -37,7 +37,7 @@ type follower struct {
 	uris map[string]int
 	// stop ends the loop, and is nil while there is none.
 	stop      context.CancelFunc
-	lingering *time.Timer
+	idleTimer *time.Timer
 }
 
 type watcher struct {
@@ -47,7 +47,7 @@ type watcher struct {
 
 type pendingSubscription struct {
 	ctx    context.Context
-	settle context.CancelFunc
+	finish context.CancelFunc
 }
 
 // Watch calls notify, until ctx ends, for each change to a list or to a resource at uris. Where each
@@ -66,24 +66,24 @@ func (u *Upstream) Watch(ctx context.Context, uris []string, notify func(compose
 // Announce tells watchers that the list of a kind is no longer what they may have been given.
 func (u *Upstream) Announce(kind compose.Kind) { u.follower.announce(compose.Change{Kind: kind}) }
 
-// linger follows the upstream until it has gone unlisted for the idle timeout, so that the lists
+// followUntilIdle follows the upstream until it has gone unlisted for the idle timeout, so that the lists
 // which are kept are forgotten as soon as they change.
-func (f *follower) linger() {
+func (f *follower) followUntilIdle() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.lingering != nil && f.lingering.Stop() {
-		f.lingering.Reset(f.upstream.IdleTimeout)
+	if f.idleTimer != nil && f.idleTimer.Stop() {
+		f.idleTimer.Reset(f.upstream.IdleTimeout)
 		return
 	}
 	w := f.addLocked(nil, func(compose.Change) {})
-	f.lingering = time.AfterFunc(f.upstream.IdleTimeout, func() { f.remove(w) })
+	f.idleTimer = time.AfterFunc(f.upstream.IdleTimeout, func() { f.remove(w) })
 }
 
-func (f *follower) stopLingering() {
+func (f *follower) stopIdleTimer() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.lingering != nil {
-		f.lingering.Stop()
+	if f.idleTimer != nil {
+		f.idleTimer.Stop()
 	}
 }
 
@@ -103,11 +103,11 @@ func (f *follower) addLocked(uris []string, notify func(compose.Change)) *watche
 	}
 	if pending := f.pending.Load(); pending == nil || pending.ctx.Err() != nil {
 		pending = &pendingSubscription{}
-		pending.ctx, pending.settle = context.WithTimeout(f.upstream.ctx, subscribeTime)
+		pending.ctx, pending.finish = context.WithTimeout(f.upstream.ctx, subscribeTime)
 		f.pending.Store(pending)
 	}
 	if f.stop != nil {
-		f.poke()
+		f.refresh()
 		return w
 	}
 	var ctx context.Context
@@ -123,7 +123,7 @@ func (f *follower) remove(w *watcher) {
 	for _, uri := range w.uris {
 		if f.uris[uri]--; f.uris[uri] == 0 {
 			delete(f.uris, uri)
-			f.poke()
+			f.refresh()
 		}
 	}
 	if len(f.watchers) == 0 {
@@ -132,7 +132,7 @@ func (f *follower) remove(w *watcher) {
 	}
 }
 
-func (f *follower) poke() {
+func (f *follower) refresh() {
 	select {
 	case f.wake <- struct{}{}:
 	default:
@@ -155,15 +155,15 @@ func (f *follower) wanted() []string {
 	return slices.Sorted(maps.Keys(f.uris))
 }
 
-// settle lets requests go ahead, unless more is wanted than the uris that have just been seen to.
-func (f *follower) settle(uris []string) {
+// markSubscribed lets requests go ahead, unless more is wanted than the uris that have just been seen to.
+func (f *follower) markSubscribed(uris []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !slices.Equal(uris, slices.Sorted(maps.Keys(f.uris))) {
 		return
 	}
 	if pending := f.pending.Swap(nil); pending != nil {
-		pending.settle()
+		pending.finish()
 	}
 }
 
@@ -217,7 +217,7 @@ func (f *follower) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		f.settle(f.wanted())
+		f.markSubscribed(f.wanted())
 		f.upstream.Log.Debug("not following the upstream's changes for now")
 		// Only a session that has since opened is reason to try sooner.
 		wake := f.wake
@@ -241,13 +241,13 @@ func (f *follower) follow(ctx context.Context, interrupted bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	nobody := &compose.Caller{}
-	grant, err := u.grantFor(compose.WithCall(ctx, u.sideCall(nobody)), nobody)
+	auth, err := u.authFor(compose.WithCall(ctx, u.sideCall(nobody)), nobody)
 	if err != nil {
 		return errNoSession
 	}
-	s, err := u.sessionFor(ctx, grant, "")
+	s, err := u.sessionFor(ctx, auth, "")
 	if err != nil {
-		u.forgetIfRefused(grant, err)
+		u.forgetIfRefused(auth, err)
 		return errNoSession
 	}
 	defer s.release(false)
@@ -256,13 +256,13 @@ func (f *follower) follow(ctx context.Context, interrupted bool) error {
 	for first := true; ; first = false {
 		uris := f.wanted()
 		if err := sub.update(ctx, uris); err != nil {
-			u.forgetIfRefused(grant, err)
+			u.forgetIfRefused(auth, err)
 			return err
 		}
 		if first && interrupted {
 			f.missedChanges()
 		}
-		f.settle(uris)
+		f.markSubscribed(uris)
 		select {
 		case <-f.wake:
 		case <-s.gone:

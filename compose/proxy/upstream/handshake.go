@@ -58,7 +58,7 @@ func (s *session) open() error {
 	}
 	ctx, cancel := context.WithTimeoutCause(s.ctx, limit, TimeoutError(limit))
 	defer cancel()
-	link, err := s.connect()
+	peer, err := s.connect()
 	switch {
 	case err != nil:
 		return err
@@ -67,28 +67,28 @@ func (s *session) open() error {
 	case u.Protocol != "":
 		err = s.initialize(ctx, u.Protocol)
 	default:
-		link, err = s.detect(ctx, link)
+		peer, err = s.detect(ctx, peer)
 	}
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	return link.adopt()
+	return peer.adopt()
 }
 
 // detect tries the modern era first, unless the last session found the other.
-func (s *session) detect(ctx context.Context, link *link) (_ *link, err error) {
+func (s *session) detect(ctx context.Context, peer *peer) (_ *peer, err error) {
 	u := s.upstream
 	probing := !u.legacy.Load()
 	if probing {
-		if err = s.probe(ctx); link.lost.Load() == nil && !isDeclined(err) {
-			return link, err
+		if err = s.probe(ctx); peer.lost.Load() == nil && !isDeclined(err) {
+			return peer, err
 		}
 	}
 	err = s.initialize(ctx, mcp.Revision20251125)
 	// Some legacy children exit at a method they do not know, and a slow one gets to it only now.
-	if probing && link.lost.Load() != nil {
+	if probing && peer.lost.Load() != nil {
 		s.conn.Close(ctx, nil)
-		if link, err = s.connect(); err != nil {
+		if peer, err = s.connect(); err != nil {
 			return nil, err
 		}
 		err = s.initialize(ctx, mcp.Revision20251125)
@@ -98,7 +98,7 @@ func (s *session) detect(ctx context.Context, link *link) (_ *link, err error) {
 		err = nil
 	}
 	u.legacy.Store(err == nil && !s.revision.Modern())
-	return link, err
+	return peer, err
 }
 
 func (s *session) probe(ctx context.Context) error {
@@ -149,7 +149,7 @@ func (s *session) initialize(ctx context.Context, offer mcp.Revision) error {
 
 func (s *session) handshake(ctx context.Context, req *request) (result jsontext.Value, sessionID string, err error) {
 	wire := s.encode(req, s.upstream.nextID(), nil)
-	wire.Hear = func(mcp.Message) {}
+	wire.Receive = func(mcp.Message) {}
 	response, err := s.conn.Call(ctx, &wire)
 	switch status := transport.Status(err); {
 	case status != 0 && status != http.StatusUnauthorized && status != http.StatusTooManyRequests:
@@ -164,22 +164,22 @@ func (s *session) handshake(ctx context.Context, req *request) (result jsontext.
 	return response.Result, wire.Session, nil
 }
 
-// link stands between a connection and its session, which outlives a child that a probe kills.
-type link struct {
+// peer stands between a connection and its session, which outlives a child that a probe kills.
+type peer struct {
 	session *session
 	adopted atomic.Bool
 	lost    atomic.Pointer[error]
 }
 
-func (l *link) Hear(message mcp.Message) { l.session.hear(message, nil) }
+func (l *peer) Receive(message mcp.Message) { l.session.receive(message, nil) }
 
-func (l *link) Lost(cause error) {
+func (l *peer) Lost(cause error) {
 	if l.lost.Store(&cause); l.adopted.Load() {
 		l.session.Lost(cause)
 	}
 }
 
-func (l *link) adopt() error {
+func (l *peer) adopt() error {
 	l.adopted.Store(true)
 	if cause := l.lost.Load(); cause != nil {
 		return *cause
@@ -187,24 +187,24 @@ func (l *link) adopt() error {
 	return nil
 }
 
-func (s *session) connect() (*link, error) {
-	u, link := s.upstream, &link{session: s}
+func (s *session) connect() (*peer, error) {
+	u, peer := s.upstream, &peer{session: s}
 	if !u.isStdio() {
-		s.conn = &transport.HTTP{URL: u.URL, Transport: u.Transport, Limits: u.Limits, Peer: link}
-		return link, nil
+		s.conn = &transport.HTTP{URL: u.URL, Transport: u.Transport, Limits: u.Limits, Peer: peer}
+		return peer, nil
 	}
 	command := u.Command
 	if u.LogStderr {
 		command.Stderr = func(line string) { u.Log.Info("upstream stderr", zap.String("line", u.Secrets.Hide(line))) }
 	}
-	child, err := transport.Start(command, u.Limits, link, func(line string) {
+	child, err := transport.Start(command, u.Limits, peer, func(line string) {
 		u.Log.Warn("the upstream wrote a line that is not JSON-RPC", zap.String("line", u.Secrets.Hide(line)))
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.conn = child
-	return link, nil
+	return peer, nil
 }
 
 // offers reports whether the upstream declared a capability, or set a flag within one.

@@ -48,7 +48,7 @@ func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compos
 	if u.Credentials.PerCaller() {
 		owner = caller.ID()
 	} else {
-		u.follower.linger()
+		u.follower.followUntilIdle()
 		if err := u.awaitChild(ctx); err != nil {
 			return List{}, u.unavailable(ctx, wire.method, err)
 		}
@@ -89,7 +89,7 @@ func (u *Upstream) awaitChild(ctx context.Context) error {
 	if !u.isStdio() {
 		return nil
 	}
-	s, err := u.acquire(ctx, sessionKey{}, grant{})
+	s, err := u.acquire(ctx, sessionKey{}, auth{})
 	if err == nil {
 		s.release(true)
 	}

@@ -34,24 +34,24 @@ type questions struct {
 	asking sync.WaitGroup
 }
 
-// roundOver ends an exchange whose question a modern client can answer only by calling again.
-type roundOver struct {
+// suspended ends an exchange whose question a modern client can answer only by calling again.
+type suspended struct {
 	question rawjson.Object
 	input    error
 }
 
-func (e *roundOver) Error() string { return e.input.Error() }
+func (e *suspended) Error() string { return e.input.Error() }
 
-// hearRequest answers a request of a legacy upstream's. A question goes to the client, and
+// receiveRequest answers a request of a legacy upstream's. A question goes to the client, and
 // meanwhile the upstream's other messages keep coming.
-func (s *session) hearRequest(message mcp.Message, on *exchange) {
-	answer := standIn(message)
+func (s *session) receiveRequest(message mcp.Message, on *inflight) {
+	answer := defaultAnswer(message)
 	if message.Method == mcp.MethodListRoots {
-		defer s.rootsAsked()
+		defer s.markRootsRequested()
 	}
 	if mcp.Capability(message.Method) != "" {
-		x, unsure := s.attending(on, message.Params)
-		if x != nil && x.pose(s, message) {
+		x, unsure := s.recipient(on, message.Params)
+		if x != nil && x.forwardQuestion(s, message) {
 			return
 		}
 		if unsure {
@@ -65,15 +65,15 @@ func (s *session) hearRequest(message mcp.Message, on *exchange) {
 	s.upstream.Go(func() {
 		defer s.replying.Add(-1)
 		if <-s.ready; s.err == nil {
-			s.tell(answer)
+			s.sendOneWay(answer)
 		}
 	})
 }
 
 var errWhoseQuestion = mcp.Errorf(mcp.CodeInternal, "nobody was asked, since the question could belong to another call in flight: try again shortly")
 
-// standIn returns the answer to a request that no client can give one to.
-func standIn(request mcp.Message) mcp.Message {
+// defaultAnswer returns the answer to a request that no client can give one to.
+func defaultAnswer(request mcp.Message) mcp.Message {
 	answer := mcp.Message{ID: request.ID}
 	switch request.Method {
 	case mcp.MethodPing:
@@ -88,8 +88,8 @@ func standIn(request mcp.Message) mcp.Message {
 	return answer
 }
 
-// pose puts a question to the exchange's client, and reports false if it is too late for that.
-func (x *exchange) pose(s *session, message mcp.Message) bool {
+// forwardQuestion puts a question to the exchange's client, and reports false if it is too late for that.
+func (x *inflight) forwardQuestion(s *session, message mcp.Message) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.over {
@@ -112,7 +112,7 @@ func (x *exchange) pose(s *session, message mcp.Message) bool {
 	if x.timer != nil {
 		x.timer.Stop()
 	}
-	x.turn.asking(true)
+	x.claim.asking(true)
 	q.asking.Add(1)
 	s.upstream.Go(func() {
 		defer withdraw()
@@ -121,8 +121,8 @@ func (x *exchange) pose(s *session, message mcp.Message) bool {
 			return x.answer(ctx, message, question)
 		}()
 		// The call goes on once it is answered, so it needs its turn again.
-		if ok && x.turn.sit(ctx) == nil && x.settle(message.ID) != nil {
-			s.tell(withTask(answer, message))
+		if ok && x.claim.acquire(ctx) == nil && x.closeQuestion(message.ID) != nil {
+			s.sendOneWay(withTask(answer, message))
 		}
 	})
 	return true
@@ -152,20 +152,20 @@ func (q *questions) newKey(message mcp.Message) string {
 }
 
 // answer returns the response to a question, or false where the exchange or the question has ended.
-func (x *exchange) answer(ctx context.Context, message mcp.Message, question rawjson.Object) (mcp.Message, bool) {
+func (x *inflight) answer(ctx context.Context, message mcp.Message, question rawjson.Object) (mcp.Message, bool) {
 	c, key := x.call, question[0].Key
 	if earlier := c.Recall(answerKey + key); earlier != nil {
 		return mcp.Message{ID: message.ID, Result: earlier}, true
 	}
 	answers, err := c.ask(ctx, question)
 	if _, later := errors.AsType[*compose.InputRequired](err); later {
-		x.cancel(&roundOver{question, err})
+		x.cancel(&suspended{question, err})
 	}
 	switch {
 	case ctx.Err() != nil:
 		return mcp.Message{}, false
 	case errors.Is(err, compose.ErrCannotAsk):
-		return standIn(message), true
+		return defaultAnswer(message), true
 	case err != nil:
 		return mcp.Message{ID: message.ID, Error: mcp.Errorf(mcp.CodeInternal, "%s", c.Secrets.Hide(err.Error()))}, true
 	}
@@ -173,9 +173,9 @@ func (x *exchange) answer(ctx context.Context, message mcp.Message, question raw
 	return mcp.Message{ID: message.ID, Result: answers.Get(key)}, true
 }
 
-// settle closes a question, and returns how to withdraw it, or nil if it was not open. When none is
+// closeQuestion returns how to withdraw the question, or nil if it was not open. When none is
 // left, the upstream's time begins again.
-func (x *exchange) settle(id jsontext.Value) context.CancelFunc {
+func (x *inflight) closeQuestion(id jsontext.Value) context.CancelFunc {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	withdraw := x.questions.open[string(id)]
@@ -183,7 +183,7 @@ func (x *exchange) settle(id jsontext.Value) context.CancelFunc {
 	if withdraw == nil {
 		return nil
 	}
-	x.turn.asking(len(x.questions.open) > 0)
+	x.claim.asking(len(x.questions.open) > 0)
 	if len(x.questions.open) == 0 && x.timer != nil {
 		x.timer.Reset(x.timeout)
 	}

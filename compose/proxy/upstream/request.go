@@ -35,8 +35,8 @@ type request struct {
 
 	// call is the client's call that the request serves, if it serves one.
 	call *call
-	// attended is whether that client hears the progress, logs and questions.
-	attended bool
+	// interactive is whether that client hears the progress, logs and questions.
+	interactive bool
 	// polling requests are not counted against the call, and endless ones have no timeout.
 	polling, endless bool
 	// acknowledged is called when a subscription has begun.
@@ -50,18 +50,18 @@ var errNotOffered = errors.New("the upstream does not offer that")
 // with the upstream's own *mcp.Error, or with an error that is fit for the client.
 func (u *Upstream) send(ctx context.Context, caller *compose.Caller, owner string, req *request) (jsontext.Value, error) {
 	for reopened := false; ; reopened = true {
-		grant, err := u.grantFor(ctx, caller)
+		auth, err := u.authFor(ctx, caller)
 		if err != nil {
 			return nil, err
 		}
-		response, err := u.attempt(ctx, grant, owner, req)
-		u.forgetIfRefused(grant, err)
+		response, err := u.attempt(ctx, auth, owner, req)
+		u.forgetIfRefused(auth, err)
 		if _, stale := errors.AsType[staleError](err); stale && !reopened {
 			continue
 		}
-		_, roundOver := errors.AsType[*roundOver](err)
+		_, suspended := errors.AsType[*suspended](err)
 		switch {
-		case roundOver || errors.Is(err, errNotOffered):
+		case suspended || errors.Is(err, errNotOffered):
 			return nil, err
 		case err != nil:
 			return nil, u.unavailable(ctx, req.method, err)
@@ -80,10 +80,10 @@ type staleError struct{ error }
 
 func (e staleError) Unwrap() error { return e.error }
 
-func (u *Upstream) attempt(ctx context.Context, grant grant, owner string, req *request) (mcp.Message, error) {
-	x := u.newExchange(ctx, req)
+func (u *Upstream) attempt(ctx context.Context, auth auth, owner string, req *request) (mcp.Message, error) {
+	x := u.newInflight(ctx, req)
 	defer x.close()
-	s, err := u.sessionFor(x.ctx, grant, owner)
+	s, err := u.sessionFor(x.ctx, auth, owner)
 	if transport.Status(err) == http.StatusUnauthorized {
 		return mcp.Message{}, staleError{err}
 	}
@@ -95,29 +95,29 @@ func (u *Upstream) attempt(ctx context.Context, grant grant, owner string, req *
 		return mcp.Message{}, errNotOffered
 	}
 	u.follower.awaitSubscribed(x.ctx)
-	if req.attended && !s.revision.Modern() {
-		s.prepareToAttend(x.ctx, req.call.terms)
+	if req.interactive && !s.revision.Modern() {
+		s.prepareToRelay(x.ctx, req.call.terms)
 	}
-	return s.run(x, grant.header)
+	return s.run(x, auth.header)
 }
 
 // ask makes a request of attache's own in this very session.
 func (s *session) ask(ctx context.Context, req *request) (mcp.Message, error) {
-	x := s.upstream.newExchange(ctx, req)
+	x := s.upstream.newInflight(ctx, req)
 	defer x.close()
 	return s.run(x, nil)
 }
 
 // run sends an exchange's request, and ends the session if the answer shows that it is no more.
-func (s *session) run(x *exchange, grant http.Header) (mcp.Message, error) {
-	if x.turn = s.turnFor(x); x.turn != nil {
-		defer x.turn.leave()
-		if err := x.turn.take(x.ctx); err != nil {
+func (s *session) run(x *inflight, auth http.Header) (mcp.Message, error) {
+	if x.claim = s.claimFor(x); x.claim != nil {
+		defer x.claim.end()
+		if err := x.claim.begin(x.ctx); err != nil {
 			return mcp.Message{}, err
 		}
 	}
-	wire := s.encode(x.request, x.id, grant)
-	wire.Hear = func(message mcp.Message) { s.hear(message, x) }
+	wire := s.encode(x.request, x.id, auth)
+	wire.Receive = func(message mcp.Message) { s.receive(message, x) }
 	if x.call != nil && !x.polling {
 		if err := x.call.Budget.BeginRequest(x.ctx); err != nil {
 			return mcp.Message{}, err
@@ -156,7 +156,7 @@ var aboutTheSession = regexp.MustCompile(`(?i)session|initializ|protocol.?versio
 
 // certainlyUnrun reports whether a stale request cannot have run. A 400 or 404 alone does not show
 // that: it may be what a tool, having acted, got from an API behind it.
-func (s *session) certainlyUnrun(wire *transport.Exchange, response mcp.Message) bool {
+func (s *session) certainlyUnrun(wire *transport.Request, response mcp.Message) bool {
 	switch {
 	case wire.Status == 0, wire.Status == http.StatusUnauthorized, wire.Status == http.StatusNotFound && s.id != "":
 		return true
@@ -170,7 +170,7 @@ func (s *session) certainlyUnrun(wire *transport.Exchange, response mcp.Message)
 var sessionCodes = []int{-32000, -32001, mcp.CodeInvalidRequest}
 
 // staleness returns why a request was turned away for the session's sake, if it was.
-func (s *session) staleness(wire *transport.Exchange, response mcp.Message, err error) error {
+func (s *session) staleness(wire *transport.Request, response mcp.Message, err error) error {
 	switch status := transport.Status(err); {
 	case errors.Is(err, transport.ErrNotSent), status == http.StatusUnauthorized:
 		return err
@@ -185,8 +185,8 @@ func (s *session) staleness(wire *transport.Exchange, response mcp.Message, err 
 	switch code := response.Error.Code; {
 	case code == mcp.CodeUnsupportedVersion, s.id != "" && slices.Contains(sessionCodes, code),
 		// A list has no params of a client's to be wrong: the server has come to want modern ones.
-		code == mcp.CodeInvalidParams && !s.revision.Modern() && strings.HasSuffix(wire.Request.Method, "/list"):
-		return refused(wire.Request.Method, response.Error)
+		code == mcp.CodeInvalidParams && !s.revision.Modern() && strings.HasSuffix(wire.Message.Method, "/list"):
+		return refused(wire.Message.Method, response.Error)
 	}
 	return nil
 }
@@ -203,9 +203,9 @@ func (u *Upstream) retire(s *session) {
 func (u *Upstream) nextID() jsontext.Value { return strconv.AppendInt(nil, u.lastID.Add(1), 10) }
 
 // encode puts a request in the session's era.
-func (s *session) encode(req *request, id jsontext.Value, grant http.Header) transport.Exchange {
+func (s *session) encode(req *request, id jsontext.Value, auth http.Header) transport.Request {
 	modern, terms := s.revision.Modern(), compose.Terms{}
-	if req.attended {
+	if req.interactive {
 		terms = req.call.terms
 	}
 	meta := append(make(rawjson.Object, 0, len(req.meta)+5), req.meta...)
@@ -228,7 +228,7 @@ func (s *session) encode(req *request, id jsontext.Value, grant http.Header) tra
 	if req.task && !modern {
 		params = append(params, rawjson.Member{Key: "task", Value: jsontext.Value("{}")})
 	}
-	wire := transport.Exchange{Request: mcp.Message{ID: id, Method: req.method, Params: params.JSON()}, Header: s.header(grant)}
+	wire := transport.Request{Message: mcp.Message{ID: id, Method: req.method, Params: params.JSON()}, Header: s.header(auth)}
 	if wire.Resumable = !modern; wire.Header != nil {
 		req.addHeaders(wire.Header, modern)
 	}
@@ -258,7 +258,7 @@ func (req *request) addHeaders(header http.Header, modern bool) {
 	}
 }
 
-func (s *session) trace(c *call, wire *transport.Exchange, began time.Time, err error) {
+func (s *session) trace(c *call, wire *transport.Request, began time.Time, err error) {
 	event := compose.Event{
 		Kind: compose.EventRequest, Path: c.Path + c.Key, Time: began, Took: time.Since(began), Err: err,
 		Method: http.MethodPost, Status: wire.Status, Sent: wire.Sent, Received: wire.Received,

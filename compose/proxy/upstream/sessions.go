@@ -20,8 +20,8 @@ import (
 const (
 	// maxSessions bounds one upstream's sessions. Past it, the one unused for longest is closed.
 	maxSessions = 1024
-	// farewellTime bounds a message that nobody waits for: a cancellation, or a session's end.
-	farewellTime = 2 * time.Second
+	// closeTimeout bounds a message that nobody waits for: a cancellation, or a session's end.
+	closeTimeout = 2 * time.Second
 )
 
 var errClosed = errors.New("the session was closed")
@@ -38,8 +38,8 @@ type session struct {
 	end context.CancelCauseFunc
 	// gone is closed once no new request will be given the session.
 	gone chan struct{}
-	// grant is the latest that was presented, for the messages that no request sends.
-	grant atomic.Pointer[http.Header]
+	// auth is the latest that was presented, for the messages that no request sends.
+	auth atomic.Pointer[http.Header]
 
 	// ready is closed once the handshake is over. Until then it alone uses the fields below.
 	ready        chan struct{}
@@ -56,34 +56,34 @@ type session struct {
 	idle     *time.Timer
 	retired  bool
 
-	turns      *turns // only where the upstream is a child
-	listening  sync.Once
-	listenable context.Context // ends once the standalone stream is open, or is not going to be
-	logging    sync.Once
-	replying   atomic.Int32
-	// rootsSettled is closed, by rootsAsked, once the upstream has asked for roots.
-	rootsSettled chan struct{}
-	rootsAsked   func()
+	childLock   *childLock // only where the upstream is a child
+	listening   sync.Once
+	streamReady context.Context // ends once the standalone stream is open, or is not going to be
+	logging     sync.Once
+	replying    atomic.Int32
+	// rootsRequested is closed, by markRootsRequested, once the upstream has asked for roots.
+	rootsRequested     chan struct{}
+	markRootsRequested func()
 
-	mu        sync.Mutex
-	exchanges map[string]*exchange
+	mu       sync.Mutex
+	inflight map[string]*inflight
 }
 
 // sessionFor returns the open session for a caller, or for nobody in particular. It must be released.
-func (u *Upstream) sessionFor(ctx context.Context, grant grant, caller string) (*session, error) {
+func (u *Upstream) sessionFor(ctx context.Context, auth auth, caller string) (*session, error) {
 	if u.Credentials.PerCaller() {
-		return u.acquire(ctx, sessionKey{grant.identity, caller}, grant)
+		return u.acquire(ctx, sessionKey{auth.identity, caller}, auth)
 	}
 	// A child is one for everyone, and a modern server keeps nothing between requests.
-	shared, err := u.acquire(ctx, sessionKey{}, grant)
+	shared, err := u.acquire(ctx, sessionKey{}, auth)
 	if err != nil || caller == "" || u.isStdio() || shared.revision.Modern() {
 		return shared, err
 	}
 	shared.release(true)
-	return u.acquire(ctx, sessionKey{caller: caller}, grant)
+	return u.acquire(ctx, sessionKey{caller: caller}, auth)
 }
 
-func (u *Upstream) acquire(ctx context.Context, key sessionKey, grant grant) (*session, error) {
+func (u *Upstream) acquire(ctx context.Context, key sessionKey, auth auth) (*session, error) {
 	u.mu.Lock()
 	if u.ctx.Err() != nil {
 		u.mu.Unlock()
@@ -97,9 +97,9 @@ func (u *Upstream) acquire(ctx context.Context, key sessionKey, grant grant) (*s
 	s.users++
 	u.mu.Unlock()
 
-	s.grant.Store(&grant.header)
+	s.auth.Store(&auth.header)
 	if !found {
-		u.Go(s.live)
+		u.Go(s.openAndClose)
 	}
 	select {
 	case <-s.ready:
@@ -115,21 +115,21 @@ func (u *Upstream) acquire(ctx context.Context, key sessionKey, grant grant) (*s
 }
 
 func (u *Upstream) newSession(key sessionKey) *session {
-	s := &session{upstream: u, key: key, ready: make(chan struct{}), gone: make(chan struct{}), lastUsed: time.Now(), exchanges: map[string]*exchange{}}
+	s := &session{upstream: u, key: key, ready: make(chan struct{}), gone: make(chan struct{}), lastUsed: time.Now(), inflight: map[string]*inflight{}}
 	s.ctx, s.end = context.WithCancelCause(u.ctx)
-	s.grant.Store(new(http.Header))
-	s.rootsSettled = make(chan struct{})
-	s.rootsAsked = sync.OnceFunc(func() { close(s.rootsSettled) })
+	s.auth.Store(new(http.Header))
+	s.rootsRequested = make(chan struct{})
+	s.markRootsRequested = sync.OnceFunc(func() { close(s.rootsRequested) })
 	s.idle = time.AfterFunc(u.IdleTimeout, s.expire)
 	if u.isStdio() {
-		s.turns = newTurns()
+		s.childLock = newChildLock()
 	}
 	u.unclosed.Add(1)
 	return s
 }
 
-// live opens the session, and closes it when it has ended.
-func (s *session) live() {
+// openAndClose opens the session, and closes it when it has ended.
+func (s *session) openAndClose() {
 	u := s.upstream
 	defer u.unclosed.Done()
 	func() {
@@ -145,11 +145,11 @@ func (s *session) live() {
 	}()
 	if s.err == nil {
 		u.Log.Debug("opened an upstream session", zap.String("revision", string(s.revision)))
-		u.follower.poke()
+		u.follower.refresh()
 	}
 	<-s.ctx.Done()
 	if s.conn != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), farewellTime)
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		s.conn.Close(ctx, s.header(nil))
 	}
@@ -213,7 +213,7 @@ func (s *session) Lost(cause error) {
 const (
 	firstRestart = 100 * time.Millisecond
 	maxRestart   = 30 * time.Second
-	healthyLife  = 10 * time.Second
+	stableAfter  = 10 * time.Second
 	// maxRestartWait is the longest that a request waits for a restart, as against failing at once.
 	maxRestartWait = 2 * time.Second
 )
@@ -229,7 +229,7 @@ func (r *restarts) ended(cause error) bool {
 	if r.started.IsZero() {
 		return false
 	}
-	if time.Since(r.started) > healthyLife {
+	if time.Since(r.started) > stableAfter {
 		r.wait = 0
 	}
 	r.wait = min(max(2*r.wait, firstRestart), maxRestart)
@@ -254,15 +254,15 @@ func (u *Upstream) awaitRestart(ctx context.Context) error {
 }
 
 // header returns the headers of any message of the session, under a grant or else the latest one.
-func (s *session) header(grant http.Header) http.Header {
+func (s *session) header(auth http.Header) http.Header {
 	if s.upstream.isStdio() {
 		return nil
 	}
-	if grant == nil {
-		grant = *s.grant.Load()
+	if auth == nil {
+		auth = *s.auth.Load()
 	}
-	header := make(http.Header, len(grant)+8)
-	for name, values := range grant {
+	header := make(http.Header, len(auth)+8)
+	for name, values := range auth {
 		header[http.CanonicalHeaderKey(name)] = values
 	}
 	if s.revision != "" {
@@ -274,8 +274,8 @@ func (s *session) header(grant http.Header) http.Header {
 	return header
 }
 
-// tell sends a message that has no response. Nothing can be done about one that goes astray.
-func (s *session) tell(message mcp.Message) {
+// sendOneWay sends a message that has no response. Nothing can be done about one that goes astray.
+func (s *session) sendOneWay(message mcp.Message) {
 	ctx, cancel := context.WithTimeout(s.ctx, s.upstream.Timeout)
 	defer cancel()
 	if err := s.conn.Send(ctx, s.header(nil), message); err != nil {

@@ -20,8 +20,8 @@ const (
 	rootsTime = 500 * time.Millisecond
 )
 
-// prepareToAttend makes sure that a legacy session will bring what a client is waiting to hear.
-func (s *session) prepareToAttend(ctx context.Context, terms compose.Terms) {
+// prepareToRelay makes sure that a legacy session will bring what a client is waiting to hear.
+func (s *session) prepareToRelay(ctx context.Context, terms compose.Terms) {
 	if s.id != "" { // many servers ask and log outside the call's own stream
 		s.listen(ctx)
 	}
@@ -30,7 +30,7 @@ func (s *session) prepareToAttend(ctx context.Context, terms compose.Terms) {
 	if (s.upstream.isStdio() || s.id != "" && terms.Revision.Modern()) && time.Since(s.opened) < rootsTime &&
 		rawjson.Get(terms.Capabilities, "roots") != nil {
 		select {
-		case <-s.rootsSettled:
+		case <-s.rootsRequested:
 		case <-time.After(rootsTime - time.Since(s.opened)):
 		case <-ctx.Done():
 		}
@@ -48,18 +48,18 @@ func (s *session) prepareToAttend(ctx context.Context, terms compose.Terms) {
 // listen keeps a legacy session's standalone stream open from now on, and waits for it to begin.
 func (s *session) listen(ctx context.Context) {
 	s.listening.Do(func() {
-		var settled context.CancelFunc
-		s.listenable, settled = context.WithTimeout(s.ctx, streamTime)
-		s.upstream.Go(func() { s.keepListening(settled) })
+		var markReady context.CancelFunc
+		s.streamReady, markReady = context.WithTimeout(s.ctx, streamTime)
+		s.upstream.Go(func() { s.keepListening(markReady) })
 	})
 	select {
-	case <-s.listenable.Done():
+	case <-s.streamReady.Done():
 	case <-ctx.Done():
 	}
 }
 
-func (s *session) keepListening(settled func()) {
-	defer settled()
+func (s *session) keepListening(markReady func()) {
+	defer markReady()
 	wasOpen, place := false, mcp.EventPlace{}
 	for retry := (backoff{}); ; {
 		err := s.conn.Listen(s.ctx, s.header(nil), &place, func() {
@@ -67,9 +67,9 @@ func (s *session) keepListening(settled func()) {
 				s.upstream.follower.missedChanges()
 			}
 			wasOpen = true
-			settled()
+			markReady()
 		})
-		settled()
+		markReady()
 		if status := transport.Status(err); status != 0 && status < 500 && status != http.StatusConflict && status != http.StatusTooManyRequests {
 			if wasOpen { // so it is the session that has gone, rather than that there is no such stream
 				s.upstream.retire(s)
@@ -89,7 +89,7 @@ type backoff struct {
 }
 
 func (b *backoff) next() time.Duration {
-	if time.Since(b.last) > b.wait+healthyLife {
+	if time.Since(b.last) > b.wait+stableAfter {
 		b.wait = 0
 	}
 	b.wait, b.last = min(max(2*b.wait, firstRestart), maxRestart), time.Now()

@@ -77,7 +77,7 @@ func (t *task) cancel() {
 func (c *call) followLegacyTask(ctx context.Context, status jsontext.Value) (rawjson.Object, error) {
 	return c.adopt(ctx, status, func(ctx context.Context, t *task) (rawjson.Object, error) {
 		req := t.request(methodTaskResult)
-		req.taskID, req.attended, req.endless, req.polling = rawjson.Text(t.id), true, true, false
+		req.taskID, req.interactive, req.endless, req.polling = rawjson.Text(t.id), true, true, false
 		result, err := t.send(ctx, req)
 		_, failed := errors.AsType[*mcp.Error](err)
 		t.ended = err == nil || failed

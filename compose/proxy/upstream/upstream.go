@@ -86,7 +86,7 @@ func (u *Upstream) Close() error {
 	u.cancel()
 	u.sessions.Purge()
 	u.mu.Unlock()
-	u.follower.stopLingering()
+	u.follower.stopIdleTimer()
 	u.unclosed.Wait()
 	return nil
 }

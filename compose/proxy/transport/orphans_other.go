@@ -3,4 +3,4 @@
 package transport
 
 // tether does nothing here. If this process is killed, a child learns of it only as its input closes.
-func tether(int) (untether func(), err error) { return func() {}, nil }
+func killOnExit(int) (cancelKill func(), err error) { return func() {}, nil }

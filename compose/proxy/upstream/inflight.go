@@ -12,15 +12,15 @@ import (
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-// exchange is one request in flight, with whatever the upstream says in the course of it.
-type exchange struct {
+// inflight is one request in flight, with whatever the upstream says in the course of it.
+type inflight struct {
 	*request
 	id      jsontext.Value
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	timeout time.Duration
 	timer   *time.Timer // nil where the request is endless
-	turn    *turn       // nil where it takes none
+	claim   *claim      // nil where it takes none
 
 	mu sync.Mutex
 	// over is set once the response has come or been given up, after which the client hears no more.
@@ -31,8 +31,8 @@ type exchange struct {
 	relaying sync.WaitGroup
 }
 
-func (u *Upstream) newExchange(ctx context.Context, req *request) *exchange {
-	x := &exchange{request: req, id: u.nextID(), timeout: u.Timeout}
+func (u *Upstream) newInflight(ctx context.Context, req *request) *inflight {
+	x := &inflight{request: req, id: u.nextID(), timeout: u.Timeout}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	if !req.endless {
 		x.timer = time.AfterFunc(x.timeout, func() { x.cancel(TimeoutError(x.timeout)) })
@@ -40,7 +40,7 @@ func (u *Upstream) newExchange(ctx context.Context, req *request) *exchange {
 	return x
 }
 
-func (x *exchange) close() {
+func (x *inflight) close() {
 	if x.timer != nil {
 		x.timer.Stop()
 	}
@@ -49,19 +49,19 @@ func (x *exchange) close() {
 	x.relaying.Wait()
 }
 
-func (s *session) begin(x *exchange) {
+func (s *session) begin(x *inflight) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.exchanges[string(x.id)] = x
+	s.inflight[string(x.id)] = x
 }
 
 // finish ends an exchange, and tells the upstream of whatever it would otherwise go on waiting for.
-func (s *session) finish(x *exchange, abandoned bool) {
-	if abandoned && x.attended && s.turns != nil {
-		s.turns.abandoned(x.call.owner)
+func (s *session) finish(x *inflight, abandoned bool) {
+	if abandoned && x.interactive && s.childLock != nil {
+		s.childLock.abandoned(x.call.owner)
 	}
 	s.mu.Lock()
-	delete(s.exchanges, string(x.id))
+	delete(s.inflight, string(x.id))
 	s.mu.Unlock()
 
 	x.mu.Lock()
@@ -78,35 +78,35 @@ func (s *session) finish(x *exchange, abandoned bool) {
 	s.upstream.Go(func() {
 		// In this order, so that a tool is not left to carry on as though a question had been declined.
 		if cancel {
-			s.tell(mcp.Message{Method: mcp.NotifyCancelled, Params: rawjson.Object{{Key: "requestId", Value: x.id}}.JSON()})
+			s.sendOneWay(mcp.Message{Method: mcp.NotifyCancelled, Params: rawjson.Object{{Key: "requestId", Value: x.id}}.JSON()})
 		}
 		for id := range unanswered {
-			s.tell(mcp.Message{ID: jsontext.Value(id), Error: mcp.Errorf(mcp.CodeInternal, "the request that asked has ended")})
+			s.sendOneWay(mcp.Message{ID: jsontext.Value(id), Error: mcp.Errorf(mcp.CodeInternal, "the request that asked has ended")})
 		}
 	})
 }
 
-// hear takes a request or notification of the upstream's, which came on x's stream or, for nil, on none.
-func (s *session) hear(message mcp.Message, x *exchange) {
+// receive takes a request or notification of the upstream's, which came on x's stream or, for nil, on none.
+func (s *session) receive(message mcp.Message, x *inflight) {
 	if message.IsRequest() {
-		s.hearRequest(message, x)
+		s.receiveRequest(message, x)
 		return
 	}
 	params, follower := message.Params, &s.upstream.follower
 	switch message.Method {
 	case mcp.NotifyProgress:
-		if named := s.exchange(rawjson.Get(params, mcp.MetaProgressToken)); named != nil {
+		if named := s.inflightByID(rawjson.Get(params, mcp.MetaProgressToken)); named != nil {
 			s.relay(named, x, params, func(c *call) { c.report(named, params) })
 		}
 	case mcp.NotifyMessage:
-		if meant, _ := s.attending(x, params); meant != nil {
+		if meant, _ := s.recipient(x, params); meant != nil {
 			s.relay(meant, x, params, func(c *call) { c.Client.Log(forClient(params)) })
 		}
 	case mcp.NotifyCancelled:
-		s.hearCancelled(rawjson.Get(params, "requestId"))
+		s.receiveCancelled(rawjson.Get(params, "requestId"))
 	case mcp.NotifyAcknowledged:
 		if x == nil {
-			x = s.exchange(rawjson.Get(params, "_meta", mcp.MetaSubscriptionID))
+			x = s.inflightByID(rawjson.Get(params, "_meta", mcp.MetaSubscriptionID))
 		}
 		if x != nil && x.acknowledged != nil {
 			x.acknowledged()
@@ -124,33 +124,33 @@ func (s *session) hear(message mcp.Message, x *exchange) {
 	}
 }
 
-// hearCancelled takes the end of a modern upstream's subscription, or of a legacy one's question.
-func (s *session) hearCancelled(id jsontext.Value) {
+// receiveCancelled takes the end of a modern upstream's subscription, or of a legacy one's question.
+func (s *session) receiveCancelled(id jsontext.Value) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, x := range s.exchanges {
+	for _, x := range s.inflight {
 		if x.acknowledged != nil && string(x.id) == string(id) {
 			x.cancel(errUnsubscribed)
-		} else if withdraw := x.settle(id); withdraw != nil {
+		} else if withdraw := x.closeQuestion(id); withdraw != nil {
 			withdraw()
 		}
 	}
 }
 
-func (s *session) exchange(id jsontext.Value) *exchange {
+func (s *session) inflightByID(id jsontext.Value) *inflight {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.exchanges[string(id)]
+	return s.inflight[string(id)]
 }
 
 // metaRelatedTask names the legacy task that a message belongs to.
 const metaRelatedTask = mcp.MetaPrefix + "related-task"
 
-// attending returns the exchange whose client a log message or a question is for. One that came on
+// recipient returns the exchange whose client a log message or a question is for. One that came on
 // no request's stream is for the task that it names, or else for the only call in flight. Where it
 // may as well be another's, it is never guessed at, and unsure says whether anyone could have answered.
-func (s *session) attending(on *exchange, params jsontext.Value) (sole *exchange, unsure bool) {
-	if on != nil && on.attended {
+func (s *session) recipient(on *inflight, params jsontext.Value) (sole *inflight, unsure bool) {
+	if on != nil && on.interactive {
 		return on, false
 	}
 	if on != nil || !s.upstream.isStdio() && s.id == "" { // without sessions, it may be any caller's
@@ -160,12 +160,12 @@ func (s *session) attending(on *exchange, params jsontext.Value) (sole *exchange
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	candidates, askable := 0, false
-	for _, x := range s.exchanges {
-		if x.attended && (taskID == "" || x.taskID == taskID) {
+	for _, x := range s.inflight {
+		if x.interactive && (taskID == "" || x.taskID == taskID) {
 			sole, candidates, askable = x, candidates+1, askable || takesQuestions(x.call.terms)
 		}
 	}
-	if candidates > 1 || sole != nil && taskID == "" && s.turns != nil && s.turns.noise(sole.call.owner) > 0 {
+	if candidates > 1 || sole != nil && taskID == "" && s.childLock != nil && s.childLock.quietPeriodLeft(sole.call.owner) > 0 {
 		return nil, askable
 	}
 	return sole, false
@@ -173,12 +173,12 @@ func (s *session) attending(on *exchange, params jsontext.Value) (sole *exchange
 
 // relay tells x's client of a message that came on a request's stream or, for nil, on none. Only
 // its own stream waits for it: a client that stops reading must not hold up what is for others.
-func (s *session) relay(x, on *exchange, params jsontext.Value, tell func(*call)) {
-	if !x.attended {
+func (s *session) relay(x, on *inflight, params jsontext.Value, deliver func(*call)) {
+	if !x.interactive {
 		return
 	}
 	if x == on {
-		tell(x.call)
+		deliver(x.call)
 		return
 	}
 	x.mu.Lock()
@@ -190,11 +190,11 @@ func (s *session) relay(x, on *exchange, params jsontext.Value, tell func(*call)
 		x.cancel(err)
 		return
 	}
-	if x.backlog = append(x.backlog, tell); len(x.backlog) == 1 {
+	if x.backlog = append(x.backlog, deliver); len(x.backlog) == 1 {
 		x.relaying.Add(1)
 		s.upstream.Go(func() {
 			defer x.relaying.Done()
-			for next := tell; next != nil; next = x.told() {
+			for next := deliver; next != nil; next = x.nextInBacklog() {
 				next(x.call)
 			}
 		})
@@ -204,8 +204,8 @@ func (s *session) relay(x, on *exchange, params jsontext.Value, tell func(*call)
 // backlogEntrySize is about what a message holds on to beyond its params.
 const backlogEntrySize = 128
 
-// told drops the head of the backlog, and returns the next one, or nil.
-func (x *exchange) told() func(*call) {
+// nextInBacklog drops the head of the backlog, and returns the next one, or nil.
+func (x *inflight) nextInBacklog() func(*call) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.backlog[0] = nil

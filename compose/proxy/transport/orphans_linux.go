@@ -11,7 +11,7 @@ import (
 // Pdeathsig would reach only the child, and under a launcher such as npx the server is a grandchild.
 // So this process holds a pipe that it never uses, with each end set to send the group SIGKILL, in
 // place of SIGIO, when the other closes. Exiting closes one of them first.
-func tether(group int) (untether func(), err error) {
+func killOnExit(group int) (cancelKill func(), err error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return func() {}, err

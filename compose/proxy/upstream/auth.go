@@ -13,8 +13,8 @@ import (
 	"github.com/attache-mcp/attache/compose/proxy/transport"
 )
 
-// grant is what a caller presents upstream.
-type grant struct {
+// auth is what a caller presents upstream.
+type auth struct {
 	caller   *compose.Caller
 	header   http.Header
 	identity string
@@ -36,16 +36,16 @@ func (u *Upstream) Identity(ctx context.Context, caller *compose.Caller) (string
 	return string(digest.Sum([]byte(u.Credentials.Identity(caller)))), nil
 }
 
-func (u *Upstream) grantFor(ctx context.Context, caller *compose.Caller) (grant, error) {
+func (u *Upstream) authFor(ctx context.Context, caller *compose.Caller) (auth, error) {
 	if u.isStdio() {
-		return grant{}, nil
+		return auth{}, nil
 	}
 	header, err := u.credentialHeaders(ctx, caller)
 	if err != nil {
-		return grant{}, err
+		return auth{}, err
 	}
 	identity, err := u.Identity(ctx, caller)
-	return grant{caller, header, identity}, err
+	return auth{caller, header, identity}, err
 }
 
 // credentialHeaders logs a failure, which would otherwise show only as an empty list.
@@ -57,8 +57,8 @@ func (u *Upstream) credentialHeaders(ctx context.Context, caller *compose.Caller
 	return header, err
 }
 
-func (u *Upstream) forgetIfRefused(grant grant, err error) {
+func (u *Upstream) forgetIfRefused(auth auth, err error) {
 	if transport.Status(err) == http.StatusUnauthorized {
-		u.Credentials.Forget(grant.caller, grant.header)
+		u.Credentials.Forget(auth.caller, auth.header)
 	}
 }
