@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -28,6 +29,8 @@ type Env struct {
 	// follows no redirects and decompresses nothing. It fails with an *EgressError.
 	Transport http.RoundTripper
 	Store     state.Store
+	// Health takes each part that can fail at run time. It may be nil.
+	Health *health.Registry
 	// Lease holds what should outlive this snapshot if the next one wants it too.
 	Lease *Lease
 	Log   *zap.Logger

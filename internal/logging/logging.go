@@ -44,6 +44,16 @@ func (l *Log) Hide(secrets ...*secret.Set) {
 	l.secrets = secrets
 }
 
+// Redact hides in text what the log would.
+func (l *Log) Redact(text string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, secrets := range l.secrets {
+		text = secrets.Hide(text)
+	}
+	return detect.Secrets.Redact(text, new(detect.Found))
+}
+
 // Write writes one encoded entry.
 func (l *Log) Write(entry []byte) (int, error) {
 	l.mu.Lock()

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/envoy/egress"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/heap"
 	"github.com/attache-mcp/attache/internal/logging"
 	"github.com/attache-mcp/attache/internal/state"
@@ -32,6 +34,9 @@ type gateway struct {
 	egress   *egress.Client
 	compiler *Compiler
 	endpoint *endpoint.Endpoint
+	health   *health.Registry
+	// lastLoad is how the latest attempt to load the file went.
+	lastLoad *health.Part
 
 	// live is the served snapshot, then those that requests still use. idle delivers each of those
 	// once its last request has ended.
@@ -45,7 +50,7 @@ type Options struct {
 	File    string
 	Version string
 	Log     *logging.Log
-	// Status is the address of /healthz, /readyz and /api/egress, and Pprof adds Go's profiles there.
+	// Status is the address of /healthz, /readyz and /api/, and Pprof adds Go's profiles there.
 	Status envoy.Address
 	Pprof  bool
 }
@@ -53,6 +58,7 @@ type Options struct {
 // start brings up Envoy, the store and the compiler. Whether or not it fails, close must follow.
 func (g *gateway) start(ctx context.Context, tree *config.Tree, problems *config.Problems) (err error) {
 	g.compiler = NewCompiler(g.Log.Logger)
+	g.compiler.Env.Health = g.health
 	g.proxy.Check(tree, problems)
 	if url := tree.Endpoint.State.Redis; url.IsSet() && !problems.Failed() {
 		if store, err := state.NewRedis(url.Value); err != nil {
@@ -91,7 +97,9 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	defer signal.Stop(reloads)
-	status, err := listenStatus(g.Status, g.Pprof)
+	g.health = health.New(g.Log.Logger, g.Log.Redact)
+	g.lastLoad = g.health.Add(health.Reload, filepath.Base(g.File), nil)
+	status, err := listenStatus(g.Status, g.Pprof, g.health)
 	if err != nil {
 		return err
 	}
@@ -110,6 +118,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 		return err
 	}
 	compiled()
+	g.lastLoad.Report(nil)
 	g.endpoint = endpoint.New(endpoint.Options{Store: g.compiler.Env.Store, Log: g.Log.Logger, Version: g.Version})
 	g.swap(loaded)
 	server := processor.NewServer(g.endpoint, processor.Options{TLS: mutualTLS, Log: g.Log.Logger})

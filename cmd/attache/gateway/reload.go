@@ -46,6 +46,7 @@ func (g *gateway) keepLoaded(ctx context.Context, signals <-chan os.Signal) {
 		if ctx.Err() != nil {
 			return
 		}
+		g.lastLoad.Report(err)
 		if err == nil {
 			g.Log.Info("reloaded", zap.String("file", g.File))
 			continue

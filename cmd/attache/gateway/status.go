@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/envoy"
+	"github.com/attache-mcp/attache/internal/health"
 )
 
-// status serves the probes and the egress inventory. It listens before the file is loaded, so
+// status serves the probes, the parts' health and the egress inventory. It listens before the file is loaded, so
 // that a slow start is alive but not ready.
 type status struct {
 	*http.Server
@@ -18,7 +19,7 @@ type status struct {
 	isReady atomic.Bool
 }
 
-func listenStatus(address envoy.Address, profiles bool) (*status, error) {
+func listenStatus(address envoy.Address, profiles bool, parts *health.Registry) (*status, error) {
 	listener, err := listen(address)
 	if err != nil {
 		return nil, fmt.Errorf("--status: %w", err)
@@ -32,6 +33,7 @@ func listenStatus(address envoy.Address, profiles bool) (*status, error) {
 		}
 		fmt.Fprintln(w, "ready")
 	})
+	s.mux.Handle("GET /api/health", parts)
 	if profiles {
 		s.mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		s.mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
