@@ -59,7 +59,10 @@ linters:
           deny: [*no-envoy, *no-filters]
         envoy:
           files: ["**/envoy/**", "!$test"]
-          deny: [*no-processor, *no-filters]
+          deny:
+            - *no-processor
+            - *no-filters
+            - {pkg: github.com/attache-mcp/attache/compose, desc: what envoy shares with compose is in internal}
         protobufs:
           files: ["**/compose/**", "**/filters/**", "**/processor/endpoint/**", "**/internal/**", "!**/integration/**", "!$test"]
           deny:

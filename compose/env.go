@@ -26,7 +26,7 @@ type Env struct {
 	Patient bool
 
 	// Transport sends a request as this server, under its egress rules. It adds no credentials,
-	// follows no redirects and decompresses nothing. It fails with an *EgressError.
+	// follows no redirects and decompresses nothing. It fails with an *outbound.Error.
 	Transport http.RoundTripper
 	Store     state.Store
 	// Health takes each part that can fail at run time. It may be nil.

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/secret"
 )
 
@@ -102,7 +103,7 @@ func TestReply(t *testing.T) {
 		"invalid call": {Tool, Invalidf("id is required"), "invalid result id is required"},
 		"invalid get":  {Prompt, Invalidf("id is required"), "invalid -32602 id is required"},
 		"denied call":  {Tool, &Refusal{Filter: "policy", Rule: "small", Reason: "no"}, `denied result refused by policy "small": no`},
-		"refused host": {Tool, &EgressError{Host: "h"}, "denied result host h refused: it is not in this server's egress.hosts"},
+		"refused host": {Tool, &outbound.Error{Host: "h"}, "denied result host h refused: it is not in this server's egress.hosts"},
 		"timeout":      {Tool, context.DeadlineExceeded, "timeout result context deadline exceeded"},
 		"cancelled":    {Tool, context.Canceled, "cancelled result context canceled"},
 		"secret call":  {Tool, errors.New("bad key hunter22"), "error result bad key ${env.KEY}"},

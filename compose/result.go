@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -74,7 +75,7 @@ func outcomeOf(cause error) Outcome {
 		}
 		return OutcomeDenied
 	}
-	if egress, ok := errors.AsType[*EgressError](cause); ok && egress.Refused() {
+	if egress, ok := errors.AsType[*outbound.Error](cause); ok && egress.Refused() {
 		return OutcomeDenied
 	}
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/compose/search"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 // Options is what a server is built with.
@@ -40,7 +41,7 @@ func Snapshot(ctx context.Context, options Options) *compose.Snapshot {
 // EnvOf returns the Env of one server of the tree.
 func (o *Options) EnvOf(server *config.Server) *compose.Env {
 	env := o.Env
-	env.Server, env.Transport = server, o.Transport(server)
+	env.Server, env.Transport = server, outbound.DefaultSecrets(o.Transport(server), env.Tree.Secrets)
 	env.Log = env.Log.WithLazy(zap.String("server", env.Name()))
 	return &env
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -39,8 +40,8 @@ var errorCodes = []string{
 func clientCredentials(env *compose.Env, client *config.OAuthClient) *source {
 	env.CheckReach("token_url", client.TokenURL)
 	return &source{env: env, name: "client_credentials",
-		fetch: func(ctx context.Context, _ *compose.Request) (jsontext.Value, time.Duration, error) {
-			return requestToken(ctx, env, client, url.Values{"grant_type": {"client_credentials"}})
+		fetch: func(ctx context.Context, r *compose.Request) (jsontext.Value, time.Duration, error) {
+			return requestToken(ctx, env, r.TraceContext, client, url.Values{"grant_type": {"client_credentials"}})
 		},
 	}
 }
@@ -58,13 +59,13 @@ func tokenExchange(env *compose.Env, exchange *config.OAuthClient) *source {
 				"subject_token": {r.Caller.Token}, "subject_token_type": {accessTokenType},
 				"requested_token_type": {accessTokenType},
 			}
-			return requestToken(ctx, env, exchange, form)
+			return requestToken(ctx, env, r.TraceContext, exchange, form)
 		},
 	}
 }
 
 // requestToken returns a token endpoint's whole answer, of which headers may read any member.
-func requestToken(ctx context.Context, env *compose.Env, client *config.OAuthClient, form url.Values) (jsontext.Value, time.Duration, error) {
+func requestToken(ctx context.Context, env *compose.Env, trace http.Header, client *config.OAuthClient, form url.Values) (jsontext.Value, time.Duration, error) {
 	if len(client.Scopes) > 0 {
 		form.Set("scope", strings.Join(config.Values(client.Scopes), " "))
 	}
@@ -78,12 +79,12 @@ func requestToken(ctx context.Context, env *compose.Env, client *config.OAuthCli
 	if secret == "" {
 		form.Set("client_id", id)
 	}
-	status, answer, err := post(ctx, env, client.TokenURL.Value, form, id, secret)
+	status, answer, err := post(ctx, env, trace, client.TokenURL.Value, form, id, secret)
 	if secret != "" && (status == http.StatusUnauthorized || rawjson.Text(answer, "error") == "invalid_client") {
 		// Every endpoint should take the secret by Basic, but some want it in the form.
 		form.Set("client_id", id)
 		form.Set("client_secret", secret)
-		status, answer, err = post(ctx, env, client.TokenURL.Value, form, "", "")
+		status, answer, err = post(ctx, env, trace, client.TokenURL.Value, form, "", "")
 	}
 	switch code := rawjson.Text(answer, "error"); {
 	case err != nil:
@@ -111,11 +112,12 @@ func isBearer(tokenType string) bool {
 }
 
 // post sends a form, with Basic authorization where there is a secret. The answer is nil unless it is JSON.
-func post(ctx context.Context, env *compose.Env, address string, form url.Values, id, secret string) (status int, answer jsontext.Value, err error) {
+func post(ctx context.Context, env *compose.Env, trace http.Header, address string, form url.Values, id, secret string) (status int, answer jsontext.Value, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(form.Encode()))
 	if err != nil {
 		return 0, nil, errors.New("token_url is not a URL")
 	}
+	maps.Copy(request.Header, trace)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	request.Header.Set("Accept", "application/json")
 	if secret != "" {

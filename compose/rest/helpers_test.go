@@ -15,6 +15,7 @@ import (
 	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config/configtest"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 // use is one http block, with what it is compiled beside and called with.
@@ -127,8 +128,8 @@ func inTurn(handlers ...http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func fault(kind compose.EgressFault) http.HandlerFunc {
-	return func(http.ResponseWriter, *http.Request) { panic(&compose.EgressError{Fault: kind, Host: "api.test"}) }
+func fault(kind outbound.Fault) http.HandlerFunc {
+	return func(http.ResponseWriter, *http.Request) { panic(&outbound.Error{Fault: kind, Host: "api.test"}) }
 }
 
 func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 const (
@@ -68,11 +68,11 @@ func (p *retryPolicy) covers(method string, response *Response, err error) bool 
 		return slices.Contains(p.statuses, response.Status)
 	}
 	mayResend := isIdempotent(method) || p.chosen && p.onTimeout
-	egress, ok := errors.AsType[*compose.EgressError](err)
+	egress, ok := errors.AsType[*outbound.Error](err)
 	switch {
 	case !ok:
 		return p.onTimeout && mayResend && errors.Is(err, context.DeadlineExceeded)
-	case egress.Fault == compose.FaultReset:
+	case egress.Fault == outbound.FaultReset:
 		return p.onConnect && mayResend
 	}
 	return p.onConnect && !egress.Refused()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/template"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 // message is a request with its templates filled in.
@@ -135,10 +136,10 @@ func (x exchange) roundTrip(ctx context.Context, m *message, credentials http.He
 		defer cancel()
 	}
 
-	answer, err := x.client.env.Transport.RoundTrip(m.request(ctx, credentials, x.r.TraceContext))
+	answer, err := x.client.env.Transport.RoundTrip(m.request(outbound.WithSecrets(ctx, &x.r.Secrets), credentials, x.r.TraceContext))
 	if err != nil {
 		err = causeOf(ctx, m, err)
-		if egress, ok := errors.AsType[*compose.EgressError](err); !isSafe(m.method) && (!ok || egress.Fault == compose.FaultReset) {
+		if egress, ok := errors.AsType[*outbound.Error](err); !isSafe(m.method) && (!ok || egress.Fault == outbound.FaultReset) {
 			x.use.MayHaveWritten = true
 		}
 		return nil, err
@@ -162,12 +163,12 @@ func causeOf(ctx context.Context, m *message, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	_, isEgress := errors.AsType[*compose.EgressError](err)
+	_, isEgress := errors.AsType[*outbound.Error](err)
 	_, isLimit := errors.AsType[*compose.LimitError](err)
 	if isEgress || isLimit || errors.Is(err, compose.ErrOverloaded) || errors.Is(err, errEncoding) {
 		return err
 	}
-	return &compose.EgressError{Fault: compose.FaultReset, Host: m.url.Host, Detail: err.Error()}
+	return &outbound.Error{Fault: outbound.FaultReset, Host: m.url.Host, Detail: err.Error()}
 }
 
 func (x exchange) trace(m *message, began time.Time, response *Response, err error) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 func TestWhatIsRetried(t *testing.T) {
@@ -21,20 +22,20 @@ func TestWhatIsRetried(t *testing.T) {
 		retried         bool
 		want            string
 	}{
-		{"POST", "", fault(compose.FaultConnect), true, "could not connect to api.test (after 3 attempts)"},
-		{"POST", "", fault(compose.FaultDNS), true, "could not resolve"},
-		{"GET", "", fault(compose.FaultDenied), false, "not in this server's egress.hosts"},
-		{"GET", "", fault(compose.FaultPrivate), false, "private address"},
-		{"GET", "", fault(compose.FaultReset), true, "broke"},
-		{"POST", "", fault(compose.FaultReset), false, "broke"},
-		{"POST", "connect_error", fault(compose.FaultReset), false, "broke"},
-		{"POST", "connect_error, timeout", fault(compose.FaultReset), true, "broke"},
+		{"POST", "", fault(outbound.FaultConnect), true, "could not connect to api.test (after 3 attempts)"},
+		{"POST", "", fault(outbound.FaultDNS), true, "could not resolve"},
+		{"GET", "", fault(outbound.FaultDenied), false, "not in this server's egress.hosts"},
+		{"GET", "", fault(outbound.FaultPrivate), false, "private address"},
+		{"GET", "", fault(outbound.FaultReset), true, "broke"},
+		{"POST", "", fault(outbound.FaultReset), false, "broke"},
+		{"POST", "connect_error", fault(outbound.FaultReset), false, "broke"},
+		{"POST", "connect_error, timeout", fault(outbound.FaultReset), true, "broke"},
 		{"GET", "", hang, true, "the request timed out after 2s"},
 		{"PUT", "", hang, true, "timed out"},
 		{"POST", "", hang, false, "timed out"},
 		{"PATCH", "timeout", hang, true, "timed out"},
 		{"GET", "503", hang, false, "timed out"},
-		{"GET", "503", fault(compose.FaultConnect), false, "could not connect"},
+		{"GET", "503", fault(outbound.FaultConnect), false, "could not connect"},
 		{"GET", "", answer(503, ""), false, "HTTP 503"},
 		{"POST", `"503"`, answer(503, "busy"), true, "HTTP 503 Service Unavailable (after 3 attempts): busy"},
 		{"POST", "503", answer(500, ""), false, "HTTP 500"},
@@ -61,7 +62,7 @@ func TestAWriteThatTimedOutMayHaveHappened(t *testing.T) {
 		if o := (use{http: `{url: /a, method: POST}`, handler: hang}).run(t); !errors.Is(o.err, context.DeadlineExceeded) || !o.MayHaveWritten {
 			t.Errorf("error %v, %+v", o.err, o.Use)
 		}
-		if o := (use{http: `{url: /a, method: POST}`, handler: fault(compose.FaultConnect)}).run(t); o.MayHaveWritten || o.Wrote {
+		if o := (use{http: `{url: /a, method: POST}`, handler: fault(outbound.FaultConnect)}).run(t); o.MayHaveWritten || o.Wrote {
 			t.Errorf("with no connection: %+v", o.Use)
 		}
 	})

@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 const userAgent = "attache"
@@ -38,7 +38,7 @@ func (c *Client) Inventory() http.Handler { return c.inventory }
 
 // Transport returns the RoundTripper that sends requests under one server's rules. It follows no
 // redirects, decompresses nothing and never sends a request twice. Unless the request's context
-// has ended, it fails with a *compose.EgressError.
+// has ended, it fails with a *outbound.Error.
 func (c *Client) Transport(server *config.Server) http.RoundTripper {
 	return &transport{client: c, server: server, id: []string{envoy.ServerID(server)}, purpose: purpose(server)}
 }
@@ -90,10 +90,9 @@ type transport struct {
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
-	call := compose.CallFrom(ctx)
-	response, sent, err := t.client.connections.send(ctx, request, t.header(request, call))
+	response, sent, err := t.client.connections.send(ctx, request, t.header(request))
 
-	var fault *compose.EgressError
+	var fault *outbound.Error
 	switch {
 	case err == nil && response.Header[localHeader] == nil:
 		response.Request, response.Body = request, &body{response.Body, request}
@@ -102,12 +101,12 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		fault = localFault(response.StatusCode, response.Header.Get(localHeader), t.server.Egress != nil)
 	case ctx.Err() != nil:
 	case sent:
-		fault = &compose.EgressError{Fault: compose.FaultReset}
+		fault = &outbound.Error{Fault: outbound.FaultReset}
 	default:
-		fault = &compose.EgressError{Fault: compose.FaultConnect, Detail: "the request did not reach Envoy's egress listener"}
+		fault = &outbound.Error{Fault: outbound.FaultConnect, Detail: "the request did not reach Envoy's egress listener"}
 	}
 	if sent {
-		t.client.inventory.record(t, request.URL, fault, call)
+		t.client.inventory.record(t, request, fault)
 	}
 	switch {
 	case fault != nil:
@@ -129,20 +128,15 @@ type body struct {
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) && b.request.Context().Err() == nil {
-		err = &compose.EgressError{Fault: compose.FaultReset, Host: b.request.URL.Host, Detail: "the body was cut short"}
+		err = &outbound.Error{Fault: outbound.FaultReset, Host: b.request.URL.Host, Detail: "the body was cut short"}
 	}
 	return n, err
 }
 
-// header returns the request's headers with the server's id and the call's trace context.
-func (t *transport) header(request *http.Request, call *compose.Call) http.Header {
-	header := make(http.Header, len(request.Header)+4)
+// header returns the request's headers with the server's id.
+func (t *transport) header(request *http.Request) http.Header {
+	header := make(http.Header, len(request.Header)+2)
 	header["User-Agent"] = defaultUserAgent
-	if call != nil {
-		for name, values := range call.TraceContext {
-			header[http.CanonicalHeaderKey(name)] = values
-		}
-	}
 	for name, values := range request.Header {
 		// Of two ids Envoy would believe the first, so no spelling of ours may come from outside.
 		if name = http.CanonicalHeaderKey(name); !strings.HasPrefix(name, "X-Attache-") {

@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/envoy/egress"
 	"github.com/attache-mcp/attache/integration/harness"
@@ -187,8 +186,8 @@ func TestFaultsAndFidelity(t *testing.T) {
 		<-cancelled
 
 		const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
-		call := &compose.Call{TraceContext: http.Header{"traceparent": {parent}}}
-		request := newRequest(compose.WithCall(t.Context(), call), http.MethodPut, backend.URL+"/a%2Fb//c?q=%20", "body")
+		request := newRequest(t.Context(), http.MethodPut, backend.URL+"/a%2Fb//c?q=%20", "body")
+		request.Header.Set("Traceparent", parent)
 		request.Header.Set("X-Request-Id", "mine")
 		harness.ExpectContains(t, outcome(transport, request), "200")
 		want := harness.Received{Method: "PUT", URI: "/a%2Fb//c?q=%20", Host: backend.Host, Body: "body", Header: http.Header{

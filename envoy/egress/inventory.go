@@ -3,7 +3,6 @@ package egress
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -13,9 +12,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 // Callers can choose hosts, so the inventory keeps only the most recent, and none for ever.
@@ -73,7 +72,8 @@ func purpose(server *config.Server) string {
 	return "local_tool"
 }
 
-func (i *inventory) record(from *transport, to *url.URL, fault *compose.EgressError, call *compose.Call) {
+func (i *inventory) record(from *transport, request *http.Request, fault *outbound.Error) {
+	to := request.URL
 	if len(to.Host) > maxHostLength+len(":65535") {
 		return // no such host can exist
 	}
@@ -88,9 +88,7 @@ func (i *inventory) record(from *transport, to *url.URL, fault *compose.EgressEr
 		key.host = strings.Clone(key.host)
 		_, port := envoy.URLAddress(to).HostPort()
 		entry = &row{Purpose: from.purpose, Host: strings.Clone(to.Hostname()), Port: port, Scheme: key.scheme, Origin: key.origin, FirstSeen: now}
-		if call != nil {
-			entry.Host = call.Secrets.Hide(entry.Host)
-		}
+		entry.Host = outbound.Secrets(request).Hide(entry.Host)
 		i.rows.Add(key, entry)
 	}
 	entry.LastSeen = now
@@ -100,7 +98,7 @@ func (i *inventory) record(from *transport, to *url.URL, fault *compose.EgressEr
 		return
 	}
 	entry.Status, entry.LastReason = "denied", "unlisted_host"
-	if fault.Fault == compose.FaultPrivate {
+	if fault.Fault == outbound.FaultPrivate {
 		entry.LastReason = "private_address"
 	}
 	entry.DeniedCount++

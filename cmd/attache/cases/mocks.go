@@ -12,8 +12,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 // mocks stands in for Envoy and every upstream during one case.
@@ -32,8 +32,8 @@ type asServer struct {
 	egress *config.Egress
 }
 
-var faults = map[string]compose.EgressFault{
-	"connect": compose.FaultConnect, "dns": compose.FaultDNS, "tls": compose.FaultTLS, "reset": compose.FaultReset,
+var faults = map[string]outbound.Fault{
+	"connect": outbound.FaultConnect, "dns": outbound.FaultDNS, "tls": outbound.FaultTLS, "reset": outbound.FaultReset,
 }
 
 func (s asServer) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -42,7 +42,7 @@ func (s asServer) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if !s.egress.Allows(request.URL) {
-		return nil, &compose.EgressError{Fault: compose.FaultDenied, Host: request.URL.Host}
+		return nil, &outbound.Error{Fault: outbound.FaultDenied, Host: request.URL.Host}
 	}
 	switch mock := s.take(actual); {
 	case mock == nil:
@@ -50,7 +50,7 @@ func (s asServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	case mock.Fault.Value == "timeout":
 		return nil, fmt.Errorf("timed out: %w", context.DeadlineExceeded)
 	case mock.Fault.IsSet():
-		return nil, &compose.EgressError{Fault: faults[mock.Fault.Value], Host: request.URL.Host}
+		return nil, &outbound.Error{Fault: faults[mock.Fault.Value], Host: request.URL.Host}
 	default:
 		return mock.Response.answer(request), nil
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -148,7 +149,7 @@ func (r *Recorder) stableError(reply compose.Reply) string {
 		return "timed out"
 	}
 	for _, x := range r.exchanges {
-		if fault, ok := errors.AsType[*compose.EgressError](x.err); ok && fault.Detail != "" {
+		if fault, ok := errors.AsType[*outbound.Error](x.err); ok && fault.Detail != "" {
 			text, _, _ = strings.Cut(text, ": "+fault.Detail)
 		}
 	}
@@ -172,8 +173,8 @@ func (x *exchange) mock() jsontext.Value {
 	if errors.Is(x.err, context.DeadlineExceeded) {
 		fault = "timeout"
 	}
-	if egress, ok := errors.AsType[*compose.EgressError](x.err); ok {
-		if egress.Fault == compose.FaultDenied {
+	if egress, ok := errors.AsType[*outbound.Error](x.err); ok {
+		if egress.Fault == outbound.FaultDenied {
 			return nil
 		}
 		for name, known := range faults {

@@ -1,13 +1,15 @@
-package compose
+// Package outbound is what the code that makes an upstream request shares with the RoundTripper
+// that sends it.
+package outbound
 
 import "fmt"
 
-// EgressFault is why an upstream request got no response.
-type EgressFault uint8
+// Fault is why an upstream request got no response.
+type Fault uint8
 
 // The faults. Only after FaultReset may the upstream have seen the request.
 const (
-	FaultDenied EgressFault = iota
+	FaultDenied Fault = iota
 	FaultPrivate
 	FaultDNS
 	FaultConnect
@@ -15,16 +17,16 @@ const (
 	FaultReset
 )
 
-// EgressError is what a server's http.RoundTripper returns when the request got no response from
+// Error is what a server's http.RoundTripper returns when the request got no response from
 // the upstream. It names the host, and never the rest of the URL, which may hold a secret.
-type EgressError struct {
-	Fault EgressFault
+type Error struct {
+	Fault Fault
 	Host  string
 	// Detail is the cause in the proxy's own words, where that adds anything.
 	Detail string
 }
 
-func (e *EgressError) Error() string {
+func (e *Error) Error() string {
 	message := fmt.Sprintf([...]string{
 		"host %s refused: it is not in this server's egress.hosts",
 		"host %s refused: it has a private address, and egress.allow_private is not set",
@@ -40,4 +42,4 @@ func (e *EgressError) Error() string {
 }
 
 // Refused reports whether a rule stopped the request, so that trying again cannot help.
-func (e *EgressError) Refused() bool { return e.Fault == FaultDenied || e.Fault == FaultPrivate }
+func (e *Error) Refused() bool { return e.Fault == FaultDenied || e.Fault == FaultPrivate }
