@@ -59,7 +59,7 @@ func (c *listCommand) Run(ctx context.Context, log *logging.Log) error {
 
 func listsAtRunTime(tree *config.Tree) (found bool) {
 	tree.Root.Walk(func(server *config.Server) {
-		found = found || server.Upstream != nil || slices.ContainsFunc(server.Resources, func(r *config.Resource) bool { return r.List != nil })
+		found = found || server.HasRemoteSource() || slices.ContainsFunc(server.Resources, func(r *config.Resource) bool { return r.List != nil })
 	})
 	return found
 }

@@ -137,7 +137,7 @@ func takeFilters(tree *config.Tree, problems *config.Problems) (entries []versio
 func definesAtRunTime(root *config.Server) (found bool) {
 	inRegistry := func(schema *config.Schema) bool { return schema != nil && schema.Registry != nil }
 	root.Walk(func(server *config.Server) {
-		found = found || server.Upstream != nil || slices.ContainsFunc(server.Tools, func(tool *config.Tool) bool {
+		found = found || server.HasRemoteSource() || slices.ContainsFunc(server.Tools, func(tool *config.Tool) bool {
 			return inRegistry(tool.InputSchema) || inRegistry(tool.OutputSchema)
 		})
 	})

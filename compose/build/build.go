@@ -23,7 +23,7 @@ type Options struct {
 	Scripts   *script.Pool
 	// Filters compiles the filters of env.Server, given an outline of what they stand in front of.
 	Filters func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter
-	// StandIn, where set, returns what takes the place of env.Server's upstream.
+	// StandIn, where set, returns what takes the place of the other side of env.Server's remote source.
 	StandIn func(env *compose.Env) compose.Server
 }
 

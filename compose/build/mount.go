@@ -96,7 +96,7 @@ func checkNames(env *compose.Env, mount *config.Mount, inner compose.Server) com
 		}
 		switch {
 		case name.among(known):
-		case proxies(mount.Server):
+		case mount.Server.Any((*config.Server).HasRemoteSource):
 			pending = append(pending, name)
 		default:
 			var keys []string
@@ -111,11 +111,6 @@ func checkNames(env *compose.Env, mount *config.Mount, inner compose.Server) com
 		return inner
 	}
 	return &nameChecker{Server: inner, log: env.Log, pending: pending}
-}
-
-func proxies(server *config.Server) (found bool) {
-	server.Walk(func(below *config.Server) { found = found || below.Upstream != nil })
-	return found
 }
 
 // nameChecker warns, once an upstream has listed something, of the names that match nothing.

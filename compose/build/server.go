@@ -8,7 +8,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/compose/declared"
-	"github.com/attache-mcp/attache/compose/proxy"
+	"github.com/attache-mcp/attache/compose/source"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -20,12 +20,10 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	creds := credentials.New(ctx, env)
 	own, link := declared.Compile(ctx, env, declared.Options{Scripts: o.Scripts, Credentials: creds, Self: func() compose.Server { return whole }})
 	parts := compose.Parts{Outline: outline(file), TTL: file.TTL.Or(compose.Forever), Own: []compose.Server{own}}
-	if file.Upstream != nil {
-		upstream := proxy.New(env, creds)
-		if o.StandIn != nil {
-			upstream = o.StandIn(env)
+	for _, block := range file.Sources {
+		if served, ok := block.Value.(source.Served); ok {
+			parts.Own = append(parts.Own, served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn}))
 		}
-		parts.Own = append(parts.Own, upstream)
 	}
 	for _, mount := range file.Mounts {
 		inner, _ := o.server(ctx, mount.Server)

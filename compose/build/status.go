@@ -10,24 +10,19 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 )
 
-// draft stands in for a draft server, so that nothing of it is published, reached or started. It
+// newDraft stands in for a draft server, so that nothing of it is published, reached or started. It
 // keeps the names, so that what mounts it loads as it will once the server is approved.
-type draft struct {
-	*compose.Static
-	outline compose.Outline
-}
-
-func newDraft(whole *compose.Outline) *draft {
+func newDraft(whole *compose.Outline) compose.Server {
 	var entries []compose.Entry
 	for _, component := range slices.Concat(whole.Declared[:]...) {
 		entries = append(entries, compose.Entry{Component: component}) // no handler: statusFilter lets nothing by
 	}
-	d := &draft{compose.NewStatic(entries...), *whole}
-	d.outline.Instructions, d.outline.Scopes, d.outline.Extensions = "", nil, nil
-	return d
+	draft := compose.NewStatic(entries...)
+	outline := draft.Outline()
+	*outline = *whole
+	outline.Instructions, outline.Scopes, outline.Extensions = "", nil, nil
+	return draft
 }
-
-func (d *draft) Outline() *compose.Outline { return &d.outline }
 
 // statusFilter hides a draft server, and warns of each use of a deprecated one.
 func statusFilter(env *compose.Env) []compose.Filter {

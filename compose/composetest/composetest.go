@@ -11,6 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/kinds"
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 	"github.com/attache-mcp/attache/internal/state"
 )
@@ -19,7 +21,7 @@ import (
 // errors are left in Problems. Requests go straight to their URL, and Sleep does not wait.
 func Env(t testing.TB, text string, beside ...string) *compose.Env {
 	t.Helper()
-	tree, problems := configtest.Try(t, text, beside...)
+	tree, problems := config.Load(configtest.Write(t, text, beside...), config.Options{Kinds: kinds.All})
 	transport, lease := &http.Transport{DisableCompression: true}, new(compose.Keeper).NewLease()
 	t.Cleanup(func() {
 		if err := lease.Close(); err != nil {

@@ -1,4 +1,4 @@
-package credentials
+package credentials_test
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/composetest"
+	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 )
 
@@ -54,17 +55,17 @@ func load(t *testing.T, block string, to http.RoundTripper) *compose.Env {
 	return env
 }
 
-func compile(t *testing.T, block string, to http.RoundTripper) *Credentials {
+func compile(t *testing.T, block string, to http.RoundTripper) *credentials.Credentials {
 	t.Helper()
 	env := load(t, block, to)
-	c := New(t.Context(), env)
+	c := credentials.New(t.Context(), env)
 	if env.Problems.Failed() {
 		t.Fatal(configtest.Report(env.Problems))
 	}
 	return c
 }
 
-func expect(t *testing.T, c *Credentials, caller *compose.Caller, want string) http.Header {
+func expect(t *testing.T, c *credentials.Credentials, caller *compose.Caller, want string) http.Header {
 	t.Helper()
 	headers, err := c.Headers(t.Context(), caller)
 	got := strings.TrimSuffix(strings.TrimPrefix(fmt.Sprint(headers), "map["), "]")
@@ -114,7 +115,7 @@ func TestLoadErrors(t *testing.T) {
 		`{lookup: {}}`:                                                           `needs headers`,
 	} {
 		env := load(t, block, nil)
-		New(t.Context(), env)
+		credentials.New(t.Context(), env)
 		if got := configtest.Report(env.Problems); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s; want %s", block, got, want)
 		}
@@ -242,7 +243,7 @@ func TestCallersNeverShareTheirOwn(t *testing.T) {
 		time.Sleep(time.Minute)
 		expect(t, c, ada, "X-Key:[k /keys/ada-4]")
 		for _, anonymous := range []*compose.Caller{nil, {}} {
-			if _, err := c.Headers(t.Context(), anonymous); !errors.As(err, new(*MissingError)) {
+			if _, err := c.Headers(t.Context(), anonymous); !errors.As(err, new(*credentials.MissingError)) {
 				t.Errorf("an anonymous caller got %v", err)
 			}
 		}
@@ -271,7 +272,7 @@ func TestAReloadKeepsTokensWhoseSettingsAreTheSame(t *testing.T) {
 	for _, step := range [][2]string{{shared, "1"}, {"\n  " + shared, "1"}, {strings.Replace(shared, "a, b", "a", 1), "2"}} {
 		env := load(t, step[0], issuer)
 		env.Lease = lease
-		expect(t, New(t.Context(), env), ada, "Authorization:[Bearer token-"+step[1]+"]")
+		expect(t, credentials.New(t.Context(), env), ada, "Authorization:[Bearer token-"+step[1]+"]")
 	}
 }
 
@@ -290,7 +291,7 @@ func TestWhatIsSentBecomesASecretOfTheCall(t *testing.T) {
 			if _, err := c.Headers(compose.WithCall(t.Context(), call), ada); err != nil {
 				t.Fatal(err)
 			}
-			if got := call.Secrets.Hide("Bearer west " + text); got != "Bearer west "+placeholder {
+			if got := call.Secrets.Hide("Bearer west " + text); got != "Bearer west ${credentials}" {
 				t.Errorf("%s: got %q", block, got)
 			}
 		}

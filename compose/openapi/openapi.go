@@ -17,13 +17,13 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 )
 
-// Tools returns the tools of a server's openapi block. It is config.Options.OpenAPI.
+// Tools returns the tools of a server's openapi block.
 func Tools(spec *config.Document, server *config.Server) []*yaml.Node {
 	d := open(spec)
 	if d == nil {
 		return nil
 	}
-	block, defaults := server.OpenAPI, cmp.Or(server.Defaults, &config.Defaults{})
+	block, defaults := config.Find[*Settings](server.Sources), cmp.Or(server.Defaults, &config.Defaults{})
 	c := newConverter(d)
 	c.outputs = block.OutputSchemas.Or(true)
 	c.supply(server)
@@ -137,7 +137,7 @@ func name(operations []operation) {
 }
 
 // selected returns the operations that have one of the block's tags or match one of its globs.
-func (d *document) selected(block *config.OpenAPI, all []operation) []operation {
+func (d *document) selected(block *Settings, all []operation) []operation {
 	if block.Tags == nil && block.Operations == nil {
 		return all
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/proxy/upstream"
-	"github.com/attache-mcp/attache/internal/config"
 )
 
 const (
@@ -36,7 +35,7 @@ const (
 // catalog keeps an upstream's lists, for each identity that it is asked under.
 type catalog struct {
 	source *upstream.Upstream
-	file   *config.Upstream
+	file   *Settings
 	// waitToEnd is whether a fetch is waited for to its end.
 	waitToEnd bool
 	closed    atomic.Bool
@@ -84,7 +83,7 @@ type fetch struct {
 	deadline time.Time
 }
 
-func newCatalog(source *upstream.Upstream, file *config.Upstream, waitToEnd bool) *catalog {
+func newCatalog(source *upstream.Upstream, file *Settings, waitToEnd bool) *catalog {
 	c := &catalog{source: source, file: file, waitToEnd: waitToEnd, tagged: map[string]bool{}}
 	c.identities, _ = simplelru.NewLRU[string, *identityLists](maxIdentities, nil) // the size is valid
 	c.sweep = time.AfterFunc(identityTime, c.forgetIdle)

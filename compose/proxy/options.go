@@ -26,7 +26,7 @@ const (
 
 // compileOptions checks what the loader cannot, and says how to reach the upstream.
 func compileOptions(env *compose.Env, creds *credentials.Credentials) upstream.Options {
-	file := env.Server.Upstream
+	file := settingsOf(env.Server)
 	options := upstream.Options{
 		Server: env.Name(), Transport: env.Transport, Credentials: creds, Protocol: pinnedRevision(env),
 		Timeout: file.Timeout.Or(defaultTimeout), IdleTimeout: file.IdleTimeout.Or(defaultIdleTimeout),
@@ -50,7 +50,7 @@ func compileOptions(env *compose.Env, creds *credentials.Credentials) upstream.O
 }
 
 func pinnedRevision(env *compose.Env) mcp.Revision {
-	protocol := env.Server.Upstream.Protocol
+	protocol := settingsOf(env.Server).Protocol
 	if protocol.Or("auto") == "auto" || env.Tree.Unresolved(protocol.Value) {
 		return ""
 	}
@@ -69,7 +69,7 @@ func pinnedRevision(env *compose.Env) mcp.Revision {
 
 // checkedURL never returns nil, which would stand for a command.
 func checkedURL(env *compose.Env) *url.URL {
-	text := env.Server.Upstream.URL
+	text := settingsOf(env.Server).URL
 	target, err := url.Parse(text.Value)
 	if err == nil && target.User != nil {
 		env.Problems.Errorf(text.Pos, "url: a user name and password are not sent from here: put them in credentials.basic")

@@ -21,10 +21,10 @@ type proxy struct {
 	*catalog
 }
 
-// New returns the proxy of env.Server.Upstream, and reports to env.Problems. Nothing is reached or
+// New returns the proxy of the upstream of env.Server, and reports to env.Problems. Nothing is reached or
 // started until the proxy is first used.
 func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
-	file := env.Server.Upstream
+	file := settingsOf(env.Server)
 	options := compileOptions(env, creds)
 
 	// Two keys, so that a reload which only changes what is exposed does not restart a child.

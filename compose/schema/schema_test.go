@@ -11,7 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/rawjson/rawjsontest"
@@ -131,7 +130,7 @@ func TestLoadErrorsPointIntoTheSchema(t *testing.T) {
 		`{$ref: "#/properties/id"}`:          `test.yaml:6:12: bad schema at properties.id: this schema refers to itself`,
 		`{maximum: 1e+9999999}`:              `test.yaml:`,
 	} {
-		env := composetest.Env(t, "tools:\n- name: t\n  static: 1\n  output_schema:\n     properties:\n       id: "+property+"\n")
+		env := loadEnv(t, "tools:\n- name: t\n  static: 1\n  output_schema:\n     properties:\n       id: "+property+"\n")
 		Compile(t.Context(), env, env.Server.Tools[0].OutputSchema)
 		if got := configtest.Report(env.Problems); !strings.HasPrefix(got, want) {
 			t.Errorf("%s:\n got %s\nwant %s", property, got, want)
@@ -167,7 +166,7 @@ func TestRegistry(t *testing.T) {
 	}))
 	defer registry.Close()
 	load := func(subject string, offline bool) string {
-		env := composetest.Env(t, fmt.Sprintf(`
+		env := loadEnv(t, fmt.Sprintf(`
 egress: {hosts: ["127.0.0.1:*"], allow_private: true}
 tools: [{name: t, static: 1, input_schema: {registry: "%s/", headers: {authorization: Basic key}, subject: %s}}]`, registry.URL, subject))
 		env.Offline = offline

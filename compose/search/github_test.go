@@ -14,7 +14,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/build"
 	"github.com/attache-mcp/attache/compose/composetest"
-	"github.com/attache-mcp/attache/compose/openapi"
+	"github.com/attache-mcp/attache/compose/kinds"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
@@ -28,7 +28,7 @@ func github(t testing.TB) *compose.Snapshot {
 	env.Tree, env.Problems = config.Load(configtest.Write(t, fmt.Sprintf(
 		"egress: {hosts: [api.github.com, uploads.github.com]}\nopenapi: {spec: %q}\nendpoint: {discovery: search}",
 		testtool.Install(t, "get-github-openapi"),
-	)), config.Options{OpenAPI: openapi.Tools})
+	)), config.Options{Kinds: kinds.All})
 	snapshot := build.Snapshot(t.Context(), build.Options{
 		Env:       *env,
 		Transport: func(*config.Server) http.RoundTripper { return nil },

@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/attache-mcp/attache/compose"
-	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -34,9 +33,10 @@ var (
 func source(text string) config.Template { return config.Template{Source: text, Pos: here} }
 
 func sample(t testing.TB) (*compose.Env, *Vars) {
-	env := composetest.Env(t, emptyFile)
+	env := loadEnv(t, emptyFile)
 	caller := &compose.Caller{Subject: "ada", Token: "callers-token", Scopes: []string{"read"}, Claims: jsontext.Value(`{"team":"pay"}`)}
-	_, request := composetest.Request(t, env, caller, "t", sampleArgs)
+	call := (&compose.Snapshot{Endpoint: env.Tree.Endpoint, Secrets: env.Tree.Secrets}).NewCall(caller)
+	request := &compose.Request{Call: call, Client: compose.Mute{}, Key: "t", Args: jsontext.Value(sampleArgs)}
 	request.ID = "call-1"
 	order := rawjson.Split([]byte(`{"status":200,"headers":{"content-type":"a/b"},"body":{"id":9007199254740993,"lines":[{"sku":"s"}]}}`))
 	return env, &Vars{
@@ -140,7 +140,7 @@ func TestValues(t *testing.T) {
 
 func TestShapesDropWhatIsMissing(t *testing.T) {
 	t.Parallel()
-	env := composetest.Env(t, `
+	env := loadEnv(t, `
 tools:
   - name: t
     static:

@@ -63,11 +63,8 @@ func newInventory() *inventory {
 }
 
 func purpose(server *config.Server) string {
-	switch {
-	case server.Upstream != nil:
-		return "mcp_upstream"
-	case server.OpenAPI != nil:
-		return "openapi_tool"
+	if sources := server.DescribeSources(); len(sources) > 0 {
+		return sources[0].Purpose
 	}
 	return "local_tool"
 }

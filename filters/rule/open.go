@@ -9,7 +9,7 @@ import (
 
 // proxiedPrefixes returns how the names begin that a server's upstreams may list at run time.
 func proxiedPrefixes(server *config.Server) (prefixes []string) {
-	if server.Upstream != nil {
+	if server.HasRemoteSource() {
 		return []string{""}
 	}
 	for _, mount := range server.Mounts {

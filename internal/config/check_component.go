@@ -1,7 +1,6 @@
 package config
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,33 +18,33 @@ var (
 	maxTaskTimeout = timeLimit{time.Hour, "1h"}
 )
 
-func (c *checker) timeout(timeout Duration, limit timeLimit) {
+func (c *Checker) timeout(timeout Duration, limit timeLimit) {
 	if timeout.Value > limit.longest {
 		c.Errorf(timeout.Pos, "timeout: expected at most %s", limit.text)
 	}
 }
 
-func (c *checker) tool(t *Tool) {
-	c.matches("name", nameForm, t.Name)
+func (c *Checker) tool(t *Tool) {
+	c.Matches("name", nameForm, t.Name)
 	c.listing(&t.Listed)
 	c.annotations(t.Annotations)
 	c.schemaSources(t.InputSchema, t.OutputSchema)
 	limit := maxTimeout
-	if t.Task.Value || c.attempted(t.Pos, "task") {
+	if t.Task.Value || c.Attempted(t.Pos, "task") {
 		limit = maxTaskTimeout
 	}
 	c.work(t.Pos, "a tool", &t.Work, limit)
 }
 
-func (c *checker) listing(l *Listed) {
+func (c *Checker) listing(l *Listed) {
 	c.object("meta", l.Meta)
-	c.scopes(l.Scope)
+	c.Scopes(l.Scope)
 }
 
 var hints = []string{"readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"}
 
 // annotations lets through keys that it does not know, since MCP adds hints, but not near misses.
-func (c *checker) annotations(annotations Data) {
+func (c *Checker) annotations(annotations Data) {
 	c.object("annotations", annotations)
 	for _, entry := range annotations.Members {
 		key := entry.Key.Value
@@ -59,68 +58,68 @@ func (c *checker) annotations(annotations Data) {
 	}
 }
 
-func (c *checker) schemaSources(schemas ...*Schema) {
+func (c *Checker) schemaSources(schemas ...*Schema) {
 	for _, schema := range schemas {
 		if schema != nil && schema.Registry != nil {
-			c.calls(schema.Pos)
-			c.webURL("registry", schema.Registry.URL)
+			c.Requests(schema.Pos)
+			c.WebURL("registry", schema.Registry.URL)
 		}
 	}
 }
 
-func httpKey(call *HTTP) given { return block("http", call, func(h *HTTP) Pos { return h.Pos }) }
+func httpKey(call *HTTP) Given { return block("http", call, func(h *HTTP) Pos { return h.Pos }) }
 
 // work checks the Work of the mapping at pos. others are further keys that could give the value.
-func (c *checker) work(pos Pos, what string, w *Work, limit timeLimit, others ...given) {
-	steps := listed("steps", w.Steps, pos)
+func (c *Checker) work(pos Pos, what string, w *Work, limit timeLimit, others ...Given) {
+	steps := ListKey("steps", w.Steps, pos)
 	if len(w.Steps) > 0 {
 		steps.pos = w.Steps[0].Pos
-	} else if w.Steps != nil && !c.attempted(pos, "steps") {
+	} else if w.Steps != nil && !c.Attempted(pos, "steps") {
 		c.Errorf(pos, "steps: expected at least one step")
 	}
-	c.exactlyOne(pos, what, append([]given{{"static", w.Static.Pos}, httpKey(w.HTTP), steps}, others...)...)
-	c.needs(pos, steps, given{"parallel", w.Parallel.Pos})
+	c.ExactlyOne(pos, what, append([]Given{{"static", w.Static.Pos}, httpKey(w.HTTP), steps}, others...)...)
+	c.Needs(pos, steps, Key("parallel", w.Parallel.Pos))
 	c.timeout(w.Timeout, limit)
 	if w.HTTP != nil {
 		c.call(w.HTTP, limit)
 	}
 	for _, step := range w.Steps {
-		c.exactlyOne(step.Pos, "a step", httpKey(step.HTTP), block("tool", step.Tool, func(t *ToolCall) Pos { return t.Pos }))
-		c.needs(step.Pos, given{"for_each", step.ForEach.Pos}, given{"concurrency", step.Concurrency.Pos})
+		c.ExactlyOne(step.Pos, "a step", httpKey(step.HTTP), block("tool", step.Tool, func(t *ToolCall) Pos { return t.Pos }))
+		c.Needs(step.Pos, Key("for_each", step.ForEach.Pos), Key("concurrency", step.Concurrency.Pos))
 		if step.HTTP != nil {
 			c.call(step.HTTP, limit)
 		}
 	}
 	if r := w.Response; r != nil {
-		c.exactlyOne(r.Pos, "response", given{"template", r.Template.Pos}, given{"js", r.JS.Pos}, given{"lua", r.Lua.Pos})
+		c.ExactlyOne(r.Pos, "response", Key("template", r.Template.Pos), Key("js", r.JS.Pos), Key("lua", r.Lua.Pos))
 	}
 }
 
 // call checks an http block that stands for a request of its own.
-func (c *checker) call(h *HTTP, limit timeLimit) {
-	c.calls(h.Pos)
-	c.hasHTTP = true
-	if defaults := c.server.Defaults; !h.URL.IsSet() && (defaults == nil || !defaults.URL.IsSet()) && !c.attempted(h.Pos, "url") {
+func (c *Checker) call(h *HTTP, limit timeLimit) {
+	c.Requests(h.Pos)
+	c.UsesDefaults = true
+	if defaults := c.Server.Defaults; !h.URL.IsSet() && (defaults == nil || !defaults.URL.IsSet()) && !c.Attempted(h.Pos, "url") {
 		c.Errorf(h.Pos, `missing the required key "url"`)
 	}
 	c.request(h, limit)
 }
 
 var (
-	methodForm    = form{regexp.MustCompile(`^[A-Za-z][A-Za-z_-]*$`), "an HTTP method"}
+	methodForm    = NewForm(`^[A-Za-z][A-Za-z_-]*$`, "an HTTP method")
 	commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"}
 	retryCauses   = []string{"connect_error", "timeout"}
 )
 
 // request checks http keys, wherever they stand.
-func (c *checker) request(h *HTTP, limit timeLimit) {
+func (c *Checker) request(h *HTTP, limit timeLimit) {
 	c.method(&h.Method)
-	c.atMostOne(given{"body", h.Body.Pos}, given{"body_base64", h.BodyBase64.Pos}, given{"form", h.Form.Pos}, given{"multipart", h.Multipart.Pos})
+	c.AtMostOne(Key("body", h.Body.Pos), Key("body_base64", h.BodyBase64.Pos), Key("form", h.Form.Pos), Key("multipart", h.Multipart.Pos))
 	c.schemaSources(h.QuerySchema, h.BodySchema)
 	c.timeout(h.Timeout, limit)
 	if h.Retry != nil {
 		for _, cause := range h.Retry.RetryOn {
-			if status, _ := strconv.Atoi(cause.Value); c.known(cause) && !slices.Contains(retryCauses, cause.Value) && (status < 100 || status > 599) {
+			if status, _ := strconv.Atoi(cause.Value); c.Known(cause) && !slices.Contains(retryCauses, cause.Value) && (status < 100 || status > 599) {
 				c.Errorf(cause.Pos, "retry_on: expected connect_error, timeout or a status code, found %q%s", cause.Value, Suggest(cause.Value, retryCauses))
 			}
 		}
@@ -133,11 +132,11 @@ func (c *checker) request(h *HTTP, limit timeLimit) {
 	}
 }
 
-func (c *checker) method(method *Text) {
-	if !c.known(*method) {
+func (c *Checker) method(method *Text) {
+	if !c.Known(*method) {
 		return
 	}
-	c.matches("method", methodForm, *method)
+	c.Matches("method", methodForm, *method)
 	written := method.Value
 	method.Value = strings.ToUpper(written)
 	if method.Value == "CONNECT" {
@@ -147,23 +146,23 @@ func (c *checker) method(method *Text) {
 	}
 }
 
-var uriForm = form{regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*:|/)\S*$`), "a URI with a scheme, such as order://{id}"}
+var uriForm = NewForm(`^([A-Za-z][A-Za-z0-9+.-]*:|/)\S*$`, "a URI with a scheme, such as order://{id}")
 
-func (c *checker) resource(r *Resource) {
+func (c *Checker) resource(r *Resource) {
 	c.listing(&r.Listed)
-	c.matches("uri", uriForm, r.URI)
+	c.Matches("uri", uriForm, r.URI)
 	c.schemaSources(r.OutputSchema)
-	c.work(r.Pos, "a resource", &r.Work, maxTimeout, given{"file", r.File.Pos})
+	c.work(r.Pos, "a resource", &r.Work, maxTimeout, Key("file", r.File.Pos))
 	if r.List != nil {
 		c.work(r.List.Pos, "list", &r.List.Work, maxTimeout)
 	}
-	if c.known(r.URI) && !strings.Contains(r.URI.Value, "{") {
-		c.needs(r.Pos, given{key: "a {capture} in uri"},
-			listed("values", r.Values, r.Pos), block("list", r.List, func(l *ResourceList) Pos { return l.Pos }))
+	if c.Known(r.URI) && !strings.Contains(r.URI.Value, "{") {
+		c.Needs(r.Pos, Given{key: "a {capture} in uri"},
+			ListKey("values", r.Values, r.Pos), block("list", r.List, func(l *ResourceList) Pos { return l.Pos }))
 	}
 }
 
-func (c *checker) prompt(p *Prompt) {
+func (c *Checker) prompt(p *Prompt) {
 	c.listing(&p.Listed)
 	declared := map[string]bool{}
 	for _, argument := range p.Arguments {
@@ -173,6 +172,6 @@ func (c *checker) prompt(p *Prompt) {
 		declared[argument.Name.Value] = true
 	}
 	for _, message := range p.Messages {
-		c.exactlyOne(message.Pos, "a message", given{"text", message.Text.Pos}, given{"content", message.Content.Pos})
+		c.ExactlyOne(message.Pos, "a message", Key("text", message.Text.Pos), Key("content", message.Content.Pos))
 	}
 }

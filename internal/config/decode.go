@@ -40,6 +40,8 @@ func (d *decoder) mismatch(node *yaml.Node, f *field, want string) bool {
 // value decodes node, which stands under the key f, and reports whether it set into.
 func (d *decoder) value(node *yaml.Node, into reflect.Value, f *field) bool {
 	switch target := into.Addr().Interface().(type) {
+	case *Blocks:
+		return target.add(d, node, f)
 	case selfDecoding:
 		return target.decode(d, node, f)
 	case positioned:
@@ -115,14 +117,14 @@ func (d *decoder) structs(node *yaml.Node, f *field, into ...reflect.Value) bool
 	pos := d.Pos(node)
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := pair[0], pair[1]
-		if target, known := findField(into, key.Value); known == nil {
+		if target, known := d.findField(into, key.Value); known == nil {
 			d.unknownKey(pos, key, into)
 		} else if !d.value(value, target, known) {
 			d.loader.attempts.Store(attempt{pos, key.Value}, true)
 		}
 	}
 	for _, target := range into {
-		layout := layoutOf(target.Type())
+		layout := d.loader.options.Kinds.layoutOf(target.Type())
 		for _, index := range layout.positions {
 			target.FieldByIndex(index).Set(reflect.ValueOf(pos))
 		}
@@ -138,9 +140,9 @@ func (d *decoder) structs(node *yaml.Node, f *field, into ...reflect.Value) bool
 	return true
 }
 
-func findField(structs []reflect.Value, key string) (reflect.Value, *field) {
+func (d *decoder) findField(structs []reflect.Value, key string) (reflect.Value, *field) {
 	for _, target := range structs {
-		fields := layoutOf(target.Type()).fields
+		fields := d.loader.options.Kinds.layoutOf(target.Type()).fields
 		for i := range fields {
 			if fields[i].key == key {
 				return target.FieldByIndex(fields[i].index), &fields[i]
@@ -153,7 +155,7 @@ func findField(structs []reflect.Value, key string) (reflect.Value, *field) {
 func (d *decoder) unknownKey(mapping Pos, key *yaml.Node, structs []reflect.Value) {
 	var keys []string
 	for _, target := range structs {
-		for _, f := range layoutOf(target.Type()).fields {
+		for _, f := range d.loader.options.Kinds.layoutOf(target.Type()).fields {
 			if !slices.Contains(keys, f.key) {
 				keys = append(keys, f.key)
 			}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"path/filepath"
+	"reflect"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -71,6 +72,21 @@ func (d *Document) CanRead(path string) error {
 func (d *Document) Open(path string, at *yaml.Node) *Document {
 	return d.loader.parse(d.ReadFile(path, at))
 }
+
+// Parse parses a file that the document names. It returns nil where that does not parse.
+func (d *Document) Parse(file File) *Document { return d.loader.parse(file) }
+
+// Tools decodes tools that were made from the document, in the form that a tool file gives them.
+// No env or file value is put into them, no file is read for them, and their plain text is not
+// unescaped. What stands under a template key is still a template.
+func (d *Document) Tools(nodes []*yaml.Node) (tools []*Tool) {
+	generated := &decoder{Document: d, literal: true, shared: map[*yaml.Node]Data{}}
+	generated.list(&yaml.Node{Kind: yaml.SequenceNode, Content: nodes}, reflect.ValueOf(&tools).Elem(), &field{})
+	return tools
+}
+
+// Folder returns the folder that the document is in.
+func (d *Document) Folder() Path { return d.resolve(".", Pos{}) }
 
 func (d *Document) resolve(path string, pos Pos) Path {
 	if filepath.IsAbs(path) {

@@ -115,8 +115,8 @@ func IsPrivateHost(host string) bool {
 	return address.IsLoopback() || address.IsPrivate() || address.IsLinkLocalUnicast() || sharedAddressSpace.Contains(address)
 }
 
-func (c *checker) egress(e *Egress) {
-	if len(e.Hosts) == 0 && !c.attempted(e.Pos, "hosts") {
+func (c *Checker) egress(e *Egress) {
+	if len(e.Hosts) == 0 && !c.Attempted(e.Pos, "hosts") {
 		c.Warnf(e.Pos, "egress lists no hosts, so every request is refused")
 	}
 	for _, entry := range e.Hosts {
@@ -126,7 +126,7 @@ func (c *checker) egress(e *Egress) {
 			c.Errorf(entry.Pos, "hosts: %v, found %q", err, entry.Value)
 		case rule.Host == "*":
 			c.Warnf(entry.Pos, "%q lets this server reach any host", entry.Value)
-		case IsPrivateHost(rule.Host) && !e.AllowPrivate.Value && !c.attempted(e.Pos, "allow_private"):
+		case IsPrivateHost(rule.Host) && !e.AllowPrivate.Value && !c.Attempted(e.Pos, "allow_private"):
 			c.Warnf(entry.Pos, "%s is a private address, so requests to it are refused without allow_private: true", entry.Value)
 		}
 	}
@@ -139,13 +139,13 @@ func (c *checker) egress(e *Egress) {
 	if e.TLS != nil {
 		c.certificates("ca", e.TLS.CA)
 		c.keyPair(e.TLS.Cert, e.TLS.Key)
-		c.needs(e.TLS.Pos, given{"key", e.TLS.Key.Pos}, given{"cert", e.TLS.Cert.Pos})
-		c.needs(e.TLS.Pos, given{"cert", e.TLS.Cert.Pos}, given{"key", e.TLS.Key.Pos})
+		c.Needs(e.TLS.Pos, Key("key", e.TLS.Key.Pos), Key("cert", e.TLS.Cert.Pos))
+		c.Needs(e.TLS.Pos, Key("cert", e.TLS.Cert.Pos), Key("key", e.TLS.Key.Pos))
 	}
 }
 
 // hostPort reports whether text is known to be a host and a port.
-func (c *checker) hostPort(key string, text Text) bool {
+func (c *Checker) hostPort(key string, text Text) bool {
 	if c.isUnresolved(text.Value) {
 		return false
 	}

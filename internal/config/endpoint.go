@@ -5,46 +5,46 @@ import "time"
 // Endpoint is how the served file meets its clients.
 type Endpoint struct {
 	Pos            Pos
-	Listen         Text         `key:"listen"`
-	Path           Text         `key:"path"` // the loader fills in /mcp
-	PublicURL      Text         `key:"public_url"`
-	TLS            *EndpointTLS `key:"tls"`
-	AllowedOrigins []Text       `key:"allowed_origins"`
-	Auth           *Auth        `key:"auth"`
-	State          State        `key:"state"`
-	Audit          *Audit       `key:"audit"`
-	Stats          Stats        `key:"stats"`
-	Discovery      Text         `key:"discovery" enum:"list,search"`
-	SearchTool     Text         `key:"search_tool"`
-	CallTool       Text         `key:"call_tool"`
-	PageSize       Int          `key:"page_size" min:"0"`
-	ListUnscoped   Bool         `key:"list_unscoped"`
-	Limits         Limits       `key:"limits"` // the loader starts from DefaultLimits
+	Listen         Text         `key:"listen" doc:"host:port. Default: 127.0.0.1:8080."`
+	Path           Text         `key:"path" doc:"Default: /mcp."` // the loader fills in /mcp
+	PublicURL      Text         `key:"public_url" doc:"The URL by which clients know the endpoint."`
+	TLS            *EndpointTLS `key:"tls" doc:"The listener's certificate."`
+	AllowedOrigins []Text       `key:"allowed_origins" doc:"The origins that browsers may call from."`
+	Auth           *Auth        `key:"auth" doc:"The tokens to accept. Absent: callers are anonymous."`
+	State          State        `key:"state" doc:"What replicas share."`
+	Audit          *Audit       `key:"audit" doc:"The log of decisions."`
+	Stats          Stats        `key:"stats" doc:"Settings for attache's stats."`
+	Discovery      Text         `key:"discovery" enum:"list,search" doc:"search lists only a search tool and a call tool. Default: list."`
+	SearchTool     Text         `key:"search_tool" doc:"Default: search_tools."`
+	CallTool       Text         `key:"call_tool" doc:"Default: call_tool."`
+	PageSize       Int          `key:"page_size" min:"0" doc:"Entries to a page of a list. Default: 0, one page."`
+	ListUnscoped   Bool         `key:"list_unscoped" doc:"Also list what a caller lacks the scopes to use."`
+	Limits         Limits       `key:"limits" doc:"Bounds on requests, calls and the process."` // the loader starts from DefaultLimits
 }
 
 // EndpointTLS is the listener's certificate, and the authority that signs its clients'.
 type EndpointTLS struct {
 	Pos      Pos
-	Cert     File `key:"cert,required"`
-	Key      File `key:"key,required"`
-	ClientCA File `key:"client_ca"`
+	Cert     File `key:"cert,required" doc:"A PEM certificate."`
+	Key      File `key:"key,required" doc:"The certificate's PEM key."`
+	ClientCA File `key:"client_ca" doc:"A PEM file of the authorities that sign clients' certificates."`
 }
 
 // Auth is the tokens that the endpoint accepts.
 type Auth struct {
 	Pos    Pos
-	JWT    []*JWT         `key:"jwt"`
-	Tokens []*StaticToken `key:"tokens"`
+	JWT    []*JWT         `key:"jwt" doc:"Issuers of JWTs."`
+	Tokens []*StaticToken `key:"tokens" doc:"Fixed bearer tokens."`
 }
 
 // JWT is one issuer of tokens.
 type JWT struct {
 	Pos          Pos
-	Issuer       Text   `key:"issuer,required"`
-	Audience     []Text `key:"audience,required"`
-	JWKS         JWKS   `key:"jwks,required"`
-	ScopeClaim   Text   `key:"scope_claim"`
-	SubjectClaim Text   `key:"subject_claim"`
+	Issuer       Text   `key:"issuer,required" doc:"The iss claim."`
+	Audience     []Text `key:"audience,required" doc:"The aud claims to accept."`
+	JWKS         JWKS   `key:"jwks,required" doc:"The issuer's keys: a URL, a file or a JWK set."`
+	ScopeClaim   Text   `key:"scope_claim" doc:"The claim that holds scopes."`
+	SubjectClaim Text   `key:"subject_claim" doc:"The claim that names the caller. Default: sub."`
 }
 
 // JWKS is an issuer's keys: at a URL, or in Keys, whether they came from a file or stood inline.
@@ -57,51 +57,51 @@ type JWKS struct {
 // StaticToken is a bearer token and the caller that it stands for.
 type StaticToken struct {
 	Pos    Pos
-	Token  Text   `key:"token,required"`
-	Sub    Text   `key:"sub,required"`
-	Scopes []Text `key:"scopes"`
-	Claims Data   `key:"claims"`
+	Token  Text   `key:"token,required" doc:"The bearer token, best given as ${env.NAME}."`
+	Sub    Text   `key:"sub,required" doc:"The caller that it stands for."`
+	Scopes []Text `key:"scopes" doc:"The caller's scopes."`
+	Claims Data   `key:"claims" doc:"Further claims."`
 }
 
 // State is where replicas keep what they share, and the keys that seal what clients carry.
 type State struct {
 	Pos   Pos
-	Redis Text   `key:"redis"`
-	Key   []Text `key:"key"`
+	Redis Text   `key:"redis" doc:"A Redis URL. Default: memory."`
+	Key   []Text `key:"key" doc:"Keys that seal what clients carry; the first seals and all open."`
 }
 
 // Audit is the log of decisions.
 type Audit struct {
 	Pos              Pos
-	File             Path `key:"file,required"`
-	CaptureArguments Bool `key:"capture_arguments"`
-	FailClosed       Bool `key:"fail_closed"`
+	File             Path `key:"file,required" doc:"The file to append to."`
+	CaptureArguments Bool `key:"capture_arguments" doc:"Record arguments too."`
+	FailClosed       Bool `key:"fail_closed" doc:"Refuse a call that cannot be recorded."`
 }
 
 // Stats holds the tags added to every attache stat.
 type Stats struct {
 	Pos  Pos
-	Tags Map[Text] `key:"tags"`
+	Tags Map[Text] `key:"tags" doc:"Added to every attache stat."`
 }
 
 // Limits bounds what one request, one call and the whole process may use.
 type Limits struct {
-	Request         Bytes         `key:"request" min:"1"`
-	JSONDepth       int           `key:"json_depth" min:"1" max:"10000"`
-	Response        Bytes         `key:"response" min:"1"`
-	ForEach         int           `key:"for_each" min:"1"`
-	CallRequests    int           `key:"call_requests" min:"1"`
-	CallConcurrency int           `key:"call_concurrency" min:"1"`
-	CallBytes       Bytes         `key:"call_bytes" min:"1"`
-	ScriptTime      time.Duration `key:"script_time" min:"1ms"`
-	ScriptMemory    Bytes         `key:"script_memory" min:"1"`
-	CELCost         int           `key:"cel_cost" min:"1"`
-	Calls           int           `key:"calls" min:"1"`
-	CallsPerCaller  int           `key:"calls_per_caller" min:"1"`
-	Buffers         Bytes         `key:"buffers" min:"1"`
-	Streams         int           `key:"streams" min:"1"`
-	StreamBytes     Bytes         `key:"stream_bytes" min:"1"`
-	ReadTime        time.Duration `key:"read_time" min:"1ms"`
+	Request         Bytes         `key:"request" min:"1" doc:"One request's body. Default: 4MiB."`
+	JSONDepth       int           `key:"json_depth" min:"1" max:"10000" doc:"A request's nesting. Default: 128."`
+	Response        Bytes         `key:"response" min:"1" doc:"One upstream response, decompressed. Default: 8MiB."`
+	ForEach         int           `key:"for_each" min:"1" doc:"Elements of one for_each. Default: 1000."`
+	CallRequests    int           `key:"call_requests" min:"1" doc:"Upstream requests of one call. Default: 2000."`
+	CallConcurrency int           `key:"call_concurrency" min:"1" doc:"Upstream requests of one call at once. Default: 64."`
+	CallBytes       Bytes         `key:"call_bytes" min:"1" doc:"Bytes that one call reads. Default: 64MiB."`
+	ScriptTime      time.Duration `key:"script_time" min:"1ms" doc:"One script run. Default: 100ms."`
+	ScriptMemory    Bytes         `key:"script_memory" min:"1" doc:"One script run. Default: 128MiB."`
+	CELCost         int           `key:"cel_cost" min:"1" doc:"One CEL evaluation. Default: 1000000."`
+	Calls           int           `key:"calls" min:"1" doc:"Calls in flight. Default: 1024."`
+	CallsPerCaller  int           `key:"calls_per_caller" min:"1" doc:"Calls in flight for one authenticated caller. Default: 128."`
+	Buffers         Bytes         `key:"buffers" min:"1" doc:"Bytes held for calls in flight. Default: 512MiB."`
+	Streams         int           `key:"streams" min:"1" doc:"Idle listeners. Default: 16384."`
+	StreamBytes     Bytes         `key:"stream_bytes" min:"1" doc:"One stream's output. Default: 64MiB."`
+	ReadTime        time.Duration `key:"read_time" min:"1ms" doc:"Reading one request. Default: 30s."`
 }
 
 // DefaultLimits returns the limits of a file that sets none.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/attache-mcp/attache/compose/kinds"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 )
@@ -17,7 +18,7 @@ var environment = configtest.Env(map[string]string{
 // load returns a tree, and its problems with no folder in them.
 func load(t testing.TB, offline bool, text string, beside ...string) (*config.Tree, string) {
 	t.Helper()
-	tree, problems := config.Load(configtest.Write(t, text, beside...), config.Options{Offline: offline, LookupEnv: environment})
+	tree, problems := config.Load(configtest.Write(t, text, beside...), config.Options{Kinds: kinds.All, Offline: offline, LookupEnv: environment})
 	return tree, configtest.Report(problems)
 }
 

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"maps"
 	"path"
 	"reflect"
@@ -20,8 +19,8 @@ type FilterKind struct {
 
 // JSONSchema returns the tool file's JSON Schema, made from the types that the loader fills. It is
 // in draft 7, which every editor reads, and checks single keys: Load checks how they go together.
-func JSONSchema(filters ...FilterKind) (jsontext.Value, error) {
-	g := generator{filters: filters, definitions: object{}}
+func JSONSchema(kinds *Kinds, filters ...FilterKind) (jsontext.Value, error) {
+	g := generator{kinds: kinds, filters: filters, definitions: object{}}
 	root := g.object(reflect.TypeFor[Server]())
 	root["$schema"], root["title"] = "http://json-schema.org/draft-07/schema#", "attache tool file"
 	root["patternProperties"] = object{"^x-": object{"description": "Ignored; a place for anchors."}}
@@ -32,6 +31,7 @@ func JSONSchema(filters ...FilterKind) (jsontext.Value, error) {
 type object = map[string]any
 
 type generator struct {
+	kinds       *Kinds
 	filters     []FilterKind
 	definitions object
 }
@@ -81,7 +81,11 @@ func (g *generator) of(typ reflect.Type, f *field) object {
 	return scalarSchema(typ, f)
 }
 
+// definitionName is the type's name, unless its Pos field gives another in the tag definition:"…".
 func definitionName(typ reflect.Type) string {
+	if pos, _ := typ.FieldByName("Pos"); pos.Tag.Get("definition") != "" {
+		return pos.Tag.Get("definition")
+	}
 	if typ.PkgPath() == reflect.TypeFor[Server]().PkgPath() {
 		return typ.Name()
 	}
@@ -125,11 +129,11 @@ func (g *generator) define(name string, build func() object) object {
 func (g *generator) object(structs ...reflect.Type) object {
 	properties, required := object{}, []string{}
 	for _, typ := range structs {
-		for _, f := range layoutOf(typ).fields {
+		for _, f := range g.kinds.layoutOf(typ).fields {
 			if properties[f.key] != nil {
 				continue
 			}
-			properties[f.key] = described(g.of(f.typ, &f), cmp.Or(f.doc, descriptions[f.owner.Name()][f.key]))
+			properties[f.key] = described(g.of(f.typ, &f), f.doc)
 			if f.required {
 				required = append(required, f.key)
 			}

@@ -3,6 +3,7 @@ package config_test
 import (
 	"testing"
 
+	"github.com/attache-mcp/attache/compose/kinds"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 	"github.com/attache-mcp/attache/internal/rawjson"
@@ -13,7 +14,7 @@ func TestJSONSchema(t *testing.T) {
 	type quota struct {
 		Max config.Int `key:"max,required" min:"1" doc:"The most."`
 	}
-	text, err := config.JSONSchema(config.FilterKind{Name: "quota", Doc: "Counts.", Settings: []any{&quota{}}})
+	text, err := config.JSONSchema(kinds.All, config.FilterKind{Name: "quota", Doc: "Counts.", Settings: []any{&quota{}}})
 	if err != nil {
 		t.Fatal(err)
 	}

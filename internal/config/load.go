@@ -21,6 +21,8 @@ const maxMounts = 2000
 
 // Options says how to load a tool file. The zero value reads native files in this process's environment.
 type Options struct {
+	// Kinds is the keys that other packages define. Without it, a file can use none of them.
+	Kinds *Kinds
 	// Offline makes a missing env or file value a warning.
 	Offline bool
 	// LookupEnv defaults to os.LookupEnv.
@@ -29,10 +31,6 @@ type Options struct {
 	// file that it means, in nodes that keep the original's lines and columns, and otherwise nil.
 	// The result is read like any tool file: see EscapeText and EscapeTemplate.
 	Translate func(*Document) *yaml.Node
-	// OpenAPI returns the tools that server.OpenAPI selects from its document, as a tool file would
-	// write them. No env or file value is put into these, no file is read for them, and their plain
-	// text is not unescaped. What stands under a template key is still a template.
-	OpenAPI func(spec *Document, server *Server) []*yaml.Node
 }
 
 // loader is the state of one load. It outlives Load, for Raw.Decode and Tree.ReadFile.
@@ -57,6 +55,7 @@ func newLoader(options Options, problems *Problems) *loader {
 	if options.LookupEnv == nil {
 		options.LookupEnv = os.LookupEnv
 	}
+	options.Kinds = cmp.Or(options.Kinds, noKinds)
 	return &loader{options: options, problems: problems, secrets: &secret.Set{}, files: map[string][]byte{}}
 }
 
@@ -122,22 +121,10 @@ func (l *loader) leaveOutEndpoint(doc *Document, endpoint *yaml.Node, translated
 
 // complete adds what a server's keys imply.
 func (d *decoder) complete(server *Server) {
-	if upstream := server.Upstream; upstream != nil && !upstream.Dir.IsSet() {
-		upstream.Dir = d.resolve(".", Pos{})
-	}
-	if server.OpenAPI == nil {
-		return
-	}
-	if d.loader.options.OpenAPI == nil {
-		d.Problems.Errorf(server.OpenAPI.Pos, "openapi cannot be used here")
-		return
-	}
-	if spec := d.loader.parse(server.OpenAPI.Spec); spec != nil {
-		operations := &decoder{Document: spec, literal: true, shared: map[*yaml.Node]Data{}}
-		list := &yaml.Node{Kind: yaml.SequenceNode, Content: d.loader.options.OpenAPI(spec, server)}
-		var tools []*Tool
-		operations.list(list, reflect.ValueOf(&tools).Elem(), &field{})
-		server.Tools = append(server.Tools, tools...)
+	for _, source := range server.Sources {
+		if completer, ok := source.Value.(Completer); ok {
+			completer.Complete(d.Document, server)
+		}
 	}
 }
 
@@ -151,8 +138,8 @@ func (m *Mount) decode(d *decoder, node *yaml.Node, f *field) bool {
 	mount, inline := reflect.ValueOf(m).Elem(), reflect.ValueOf(&Server{}).Elem()
 	file, _ := member(node, "file")
 	node = without(node, func(key *yaml.Node) bool {
-		_, own := findField([]reflect.Value{mount}, key.Value)
-		_, servers := findField([]reflect.Value{inline}, key.Value)
+		_, own := d.findField([]reflect.Value{mount}, key.Value)
+		_, servers := d.findField([]reflect.Value{inline}, key.Value)
 		switch {
 		case own != nil || servers == nil:
 			return false

@@ -11,6 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/attache-mcp/attache/compose/kinds"
+	"github.com/attache-mcp/attache/compose/proxy"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 )
@@ -83,7 +85,7 @@ upstream: {url: "${env.E}"}
 mounts: {file: "${env.F}"}
 endpoint: {auth: {jwt: {issuer: i, audience: a, jwks: "${file:G}"}}}`)
 	expectProblems(t, report, strings.Fields(strings.Repeat("warning ", 7))...)
-	expect(t, "url", tree.Root.Upstream.URL.Value, "${env.E}")
+	expect(t, "url", config.Find[*proxy.Settings](tree.Root.Sources).URL.Value, "${env.E}")
 	expect(t, "unresolved", []bool{tree.Unresolved("https://$${env.C}/x"), tree.Unresolved("${env.OTHER}")}, []bool{true, false})
 	expect(t, "allows", tree.Root.Egress.Allows(&url.URL{Scheme: "https", Host: "any.example"}), true)
 }
@@ -104,8 +106,8 @@ endpoint: {auth: {tokens: {token: t, sub: a}}}`,
 	expect(t, "file", string(file.Server.Resources[0].File.Data), "content")
 	expect(t, "only", file.Only, []config.Text{})
 	expect(t, "scopes", []int{len(inline.Scope), len(inline.Server.Scope)}, []int{1, 0})
-	expect(t, "tools off", inline.Server.Upstream.Tools.Off, true)
-	expect(t, "dir", inline.Server.Upstream.Dir.Value, filepath.Dir(tree.Root.Pos.File))
+	expect(t, "tools off", config.Find[*proxy.Settings](inline.Server.Sources).Tools.Off, true)
+	expect(t, "dir", config.Find[*proxy.Settings](inline.Server.Sources).Dir.Value, filepath.Dir(tree.Root.Pos.File))
 }
 
 func TestFilesAfterAFailedLoad(t *testing.T) {
@@ -198,14 +200,24 @@ func TestFingerprint(t *testing.T) {
 	}
 }
 
+// generator is a source whose file is a list of tools.
+type generator struct {
+	Spec config.File `key:"spec"`
+}
+
+func (g *generator) Complete(in *config.Document, server *config.Server) {
+	spec := in.Parse(g.Spec)
+	server.Tools = spec.Tools(spec.Root.Content)
+}
+
 func TestHooks(t *testing.T) {
 	t.Parallel()
-	path := configtest.Write(t, "foreign:\n  egress: {hosts: a}\n  openapi: {spec: api.yaml}",
+	path := configtest.Write(t, "foreign:\n  egress: {hosts: a}\n  generated: {spec: api.yaml}",
 		"api.yaml", "- {name: a, title: '${env.TOKEN}', static: '${file:api.yaml}', input_schema: {$ref: gone}}\n- {name: b}")
 	tree, problems := config.Load(path, config.Options{
 		LookupEnv: environment,
 		Translate: func(doc *config.Document) *yaml.Node { return doc.Root.Content[1] },
-		OpenAPI:   func(spec *config.Document, _ *config.Server) []*yaml.Node { return spec.Root.Content },
+		Kinds:     config.NewKinds([]config.Kind{config.KindOf[generator](config.InServer, "generated", "")}),
 	})
 	tool := tree.Root.Tools[0]
 	expect(t, "literal text", []string{tool.Title.Value, tool.Static.Text}, []string{"${env.TOKEN}", "${file:api.yaml}"})
@@ -231,7 +243,7 @@ func BenchmarkLoad(b *testing.B) {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			path := configtest.Write(b, manyTools(count))
 			for b.Loop() {
-				config.Load(path, config.Options{LookupEnv: environment})
+				config.Load(path, config.Options{Kinds: kinds.All, LookupEnv: environment})
 			}
 		})
 	}
@@ -252,7 +264,7 @@ func FuzzLoad(f *testing.F) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		tree, problems := config.Load(path, config.Options{LookupEnv: environment})
+		tree, problems := config.Load(path, config.Options{Kinds: kinds.All, LookupEnv: environment})
 		config.Fingerprint(tree.Root, tree.Endpoint)
 		for _, problem := range problems.All() {
 			if problem.Pos.File == "" || strings.Contains(problem.Message, "s3cret-value") {

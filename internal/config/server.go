@@ -25,26 +25,25 @@ const (
 // Server is one file, or the server keys written inline in a mount.
 type Server struct {
 	Pos          Pos
-	Name         Text         `key:"name"` // the loader fills in the default, in Value only
-	Version      Text         `key:"version"`
-	Instructions Text         `key:"instructions"`
-	Status       Text         `key:"status" enum:"approved,draft,deprecated"`
-	TTL          Duration     `key:"ttl"`
-	Timeout      Duration     `key:"timeout" min:"1ms" max:"1h"`
-	Scopes       Map[Text]    `key:"scopes"`
-	Scope        []Text       `key:"scope"`
-	Egress       *Egress      `key:"egress"`
-	Defaults     *Defaults    `key:"defaults"`
-	Credentials  *Credentials `key:"credentials"`
-	Tools        []*Tool      `key:"tools"` // the loader adds those of OpenAPI
-	Resources    []*Resource  `key:"resources"`
-	Prompts      []*Prompt    `key:"prompts"`
-	Upstream     *Upstream    `key:"upstream"`
-	OpenAPI      *OpenAPI     `key:"openapi"`
-	Mounts       []*Mount     `key:"mounts"`
-	Filters      []*Filter    `key:"filters"`
-	Extensions   Data         `key:"extensions"`
-	Endpoint     *Endpoint    `key:"endpoint"`
+	Name         Text         `key:"name" doc:"The server's name, unique in the tree. Default: its mount's prefix, else the file's base name."` // the loader fills in the default, in Value only
+	Version      Text         `key:"version" doc:"The version that clients are told."`
+	Instructions Text         `key:"instructions" doc:"How a model should use this server."`
+	Status       Text         `key:"status" enum:"approved,draft,deprecated" doc:"draft is hidden and refused; deprecated is served with a warning. Default: approved."`
+	TTL          Duration     `key:"ttl" doc:"How long a client may cache the lists."`
+	Timeout      Duration     `key:"timeout" min:"1ms" max:"1h" doc:"Caps every call to this server."`
+	Scopes       Map[Text]    `key:"scopes" doc:"Scopes and their descriptions, for the protected-resource metadata."`
+	Scope        []Text       `key:"scope" doc:"Scopes that everything here requires."`
+	Egress       *Egress      `key:"egress" doc:"The hosts that this server may reach. Mounts do not inherit it."`
+	Defaults     *Defaults    `key:"defaults" doc:"base_url, and any http key, for every call of this server."`
+	Credentials  *Credentials `key:"credentials" doc:"What is added to this server's upstream requests."`
+	Tools        []*Tool      `key:"tools" doc:"Declared tools."` // a source may add more
+	Resources    []*Resource  `key:"resources" doc:"Declared resources and resource templates."`
+	Prompts      []*Prompt    `key:"prompts" doc:"Declared prompts."`
+	Sources      Blocks       `kinds:"source"`
+	Mounts       []*Mount     `key:"mounts" doc:"Other servers, served inside this one."`
+	Filters      []*Filter    `key:"filters" doc:"Rules that run in order before a call, and in reverse after it."`
+	Extensions   Data         `key:"extensions" doc:"Merged into the capabilities."`
+	Endpoint     *Endpoint    `key:"endpoint" doc:"How clients connect. Read only from the file being served."`
 }
 
 // Walk calls visit on s and on every server below it, parents first.
@@ -58,32 +57,32 @@ func (s *Server) Walk(visit func(*Server)) {
 // Egress is the hosts that one server may reach.
 type Egress struct {
 	Pos          Pos
-	Hosts        []Text     `key:"hosts"`
-	AllowPrivate Bool       `key:"allow_private"`
-	TLS          *EgressTLS `key:"tls"`
-	ConnectTo    Map[Text]  `key:"connect_to"`
+	Hosts        []Text     `key:"hosts" doc:"host (ports 80 and 443), host:port, host:*, *.suffix or *."`
+	AllowPrivate Bool       `key:"allow_private" doc:"Allow loopback, private, link-local and CGNAT addresses."`
+	TLS          *EgressTLS `key:"tls" doc:"How upstreams are verified, and a client certificate."`
+	ConnectTo    Map[Text]  `key:"connect_to" doc:"For a host:port, the host:port to connect to instead."`
 }
 
 // EgressTLS is how a server verifies its upstreams and proves itself to them.
 type EgressTLS struct {
 	Pos  Pos
-	CA   File `key:"ca"`
-	Cert File `key:"cert"`
-	Key  File `key:"key"`
+	CA   File `key:"ca" doc:"A PEM file of authorities. Default: the system's."`
+	Cert File `key:"cert" doc:"A PEM client certificate."`
+	Key  File `key:"key" doc:"The certificate's PEM key."`
 }
 
 // Mount places a server inside another.
 type Mount struct {
 	Pos        Pos
-	File       Path           `key:"file"`
-	Prefix     Text           `key:"prefix"`
-	Separator  Text           `key:"separator"`
-	PrefixWhen Text           `key:"prefix_when" enum:"always,clash"`
-	URIFormat  Text           `key:"uri_format"`
-	Scope      []Text         `key:"scope"`
-	Only       []Text         `key:"only"` // nil where absent, empty where written as []
-	Except     []Text         `key:"except"`
-	Override   Map[*Override] `key:"override"`
+	File       Path           `key:"file" doc:"The file to mount, in place of server keys written here."`
+	Prefix     Text           `key:"prefix" doc:"Put before the mounted names, and into the URIs."`
+	Separator  Text           `key:"separator" doc:"Stands between the prefix and a name. Default: _."`
+	PrefixWhen Text           `key:"prefix_when" enum:"always,clash" doc:"clash prefixes only the names that are taken. Default: always."`
+	URIFormat  Text           `key:"uri_format" doc:"How a URI takes the prefix, such as {prefix}+{uri}."`
+	Scope      []Text         `key:"scope" doc:"Scopes that everything mounted requires."`
+	Only       []Text         `key:"only" doc:"Names or globs to mount."` // nil where absent, empty where written as []
+	Except     []Text         `key:"except" doc:"Names or globs to leave out."`
+	Override   Map[*Override] `key:"override" doc:"Changes to tools, by the mounted server's names."`
 	// Server is never nil: the loader drops a mount whose file it could not read.
 	Server *Server
 }
@@ -91,84 +90,56 @@ type Mount struct {
 // Override changes how a mounted tool is listed and called.
 type Override struct {
 	Pos         Pos
-	Name        Text   `key:"name"`
-	Title       Text   `key:"title"`
-	Description Text   `key:"description"`
-	Annotations Data   `key:"annotations"`
-	Scope       []Text `key:"scope"`
-	Arguments   Shape  `key:"arguments"`
-}
-
-// Upstream is another MCP server to proxy.
-type Upstream struct {
-	Pos         Pos
-	URL         Text        `key:"url"`
-	Command     []Text      `key:"command"`
-	Env         Map[Text]   `key:"env"`
-	Dir         Path        `key:"dir"` // the loader fills in the file's folder
-	Stderr      Text        `key:"stderr" enum:"log,ignore"`
-	Protocol    Text        `key:"protocol"`
-	Tools       Exposure    `key:"tools"`
-	Prompts     Exposure    `key:"prompts"`
-	Resources   Bool        `key:"resources"`
-	Scopes      Map[[]Text] `key:"scopes"`
-	ListTTL     Duration    `key:"list_ttl"`
-	IdleTimeout Duration    `key:"idle_timeout" min:"1ms"`
-	Timeout     Duration    `key:"timeout" min:"1ms" max:"1h"`
+	Name        Text   `key:"name" doc:"The name to list."`
+	Title       Text   `key:"title" doc:"The title to list."`
+	Description Text   `key:"description" doc:"The description to list."`
+	Annotations Data   `key:"annotations" doc:"The hints to list."`
+	Scope       []Text `key:"scope" doc:"Further scopes that the tool requires."`
+	Arguments   Shape  `key:"arguments" doc:"Templates that replace arguments, which leave the listed schema."`
 }
 
 // Exposure is true, false or {only, except}. The zero value exposes everything.
 type Exposure struct {
 	Pos    Pos
 	Off    bool
-	Only   []Text `key:"only"` // nil where absent, empty where written as []
-	Except []Text `key:"except"`
-}
-
-// OpenAPI selects operations of a document to serve as tools.
-type OpenAPI struct {
-	Pos           Pos
-	Spec          File   `key:"spec,required"`
-	BaseURL       Text   `key:"base_url"`
-	Tags          []Text `key:"tags"`
-	Operations    []Text `key:"operations"`
-	OutputSchemas Bool   `key:"output_schemas"`
+	Only   []Text `key:"only" doc:"Names or globs to expose."` // nil where absent, empty where written as []
+	Except []Text `key:"except" doc:"Names or globs to hide."`
 }
 
 // Credentials is what a server adds to its upstream requests.
 type Credentials struct {
 	Pos               Pos
-	Headers           Map[Template] `key:"headers"`
-	Basic             *Basic        `key:"basic"`
-	ClientCredentials *OAuthClient  `key:"client_credentials"`
-	TokenExchange     *OAuthClient  `key:"token_exchange"`
-	Lookup            *Lookup       `key:"lookup"`
+	Headers           Map[Template] `key:"headers" doc:"Header templates, which read the source's answer as result."`
+	Basic             *Basic        `key:"basic" doc:"HTTP Basic authorization."`
+	ClientCredentials *OAuthClient  `key:"client_credentials" doc:"An OAuth token for attache itself."`
+	TokenExchange     *OAuthClient  `key:"token_exchange" doc:"An OAuth token for each caller (RFC 8693)."`
+	Lookup            *Lookup       `key:"lookup" doc:"Each caller's own credential, from a service."`
 }
 
 // Basic is HTTP Basic authorization.
 type Basic struct {
 	Pos      Pos
-	Username Text `key:"username,required"`
-	Password Text `key:"password"`
+	Username Text `key:"username,required" doc:"The user name."`
+	Password Text `key:"password" doc:"The password."`
 }
 
 // OAuthClient is a client of a token endpoint.
 type OAuthClient struct {
 	Pos          Pos
-	TokenURL     Text   `key:"token_url,required"`
-	ClientID     Text   `key:"client_id,required"`
-	ClientSecret Text   `key:"client_secret"`
-	Scopes       []Text `key:"scopes"`
-	Audience     Text   `key:"audience"`
-	Resource     Text   `key:"resource"`
+	TokenURL     Text   `key:"token_url,required" doc:"The token endpoint."`
+	ClientID     Text   `key:"client_id,required" doc:"The client's id."`
+	ClientSecret Text   `key:"client_secret" doc:"The client's secret."`
+	Scopes       []Text `key:"scopes" doc:"The scopes to ask for."`
+	Audience     Text   `key:"audience" doc:"The name of the service that the token is for."`
+	Resource     Text   `key:"resource" doc:"The URI of the service that the token is for (RFC 8707)."`
 }
 
 // Lookup fetches a caller's own upstream credential from a service.
 type Lookup struct {
 	Pos     Pos
-	HTTP    *HTTP    `key:"http,required"`
-	TTL     Duration `key:"ttl"`
-	Missing Text     `key:"missing"`
+	HTTP    *HTTP    `key:"http,required" doc:"The request that fetches the credential."`
+	TTL     Duration `key:"ttl" doc:"How long an answer is kept."`
+	Missing Text     `key:"missing" doc:"What a caller who has none (404) is told."`
 }
 
 // Filter is one entry of a filters list, such as `- quota: {…}`.

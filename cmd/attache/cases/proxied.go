@@ -34,7 +34,7 @@ func (f *File) proxiedTools(tree *config.Tree, problems *config.Problems) map[*c
 	var proxies []*config.Server
 	var names []string
 	tree.Root.Walk(func(server *config.Server) {
-		if server.Upstream != nil {
+		if server.HasRemoteSource() {
 			proxies, names = append(proxies, server), append(names, server.Name.Value)
 		}
 	})

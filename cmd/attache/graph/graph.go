@@ -66,8 +66,10 @@ func (c *chart) server(server *config.Server) string {
 			holds = append(holds, fmt.Sprintf("%d %ss", n, compose.Kind(kind)))
 		}
 	}
-	if server.Upstream != nil {
-		holds = append(holds, "an MCP upstream")
+	for _, source := range server.DescribeSources() {
+		if source.Label != "" {
+			holds = append(holds, source.Label)
+		}
 	}
 	for _, filter := range server.Filters {
 		filters = append(filters, filter.Kind.Value)

@@ -151,9 +151,11 @@ func compareEgress(before, after *side) (changes []Change) {
 func (s *side) reach() (facts []fact) {
 	for _, server := range s.servers() {
 		add := func(digest, what string) { facts = append(facts, fact{s.label(server), digest, what}) }
-		if upstream := server.Upstream; upstream != nil && upstream.Command != nil {
-			what := fmt.Sprintf("run %s, which Envoy does not confine", strings.Join(config.Values(upstream.Command), " "))
-			add(what, what)
+		for _, reach := range server.Sources.Reaches(server) {
+			if reach.Command != nil {
+				what := fmt.Sprintf("run %s, which Envoy does not confine", strings.Join(reach.Command, " "))
+				add(what, what)
+			}
 		}
 		egress := server.Egress
 		if egress == nil {

@@ -53,7 +53,7 @@ func source(server *config.Server, listed string) (proxy *config.Server, name st
 	if slices.ContainsFunc(server.Tools, func(tool *config.Tool) bool { return tool.Name.Value == listed }) {
 		return nil, "", true
 	}
-	if server.Upstream != nil {
+	if server.HasRemoteSource() {
 		proxy, name = server, listed
 	}
 	longest := 0
@@ -81,32 +81,16 @@ func source(server *config.Server, listed string) (proxy *config.Server, name st
 	return proxy, name, false
 }
 
-// standIn is an upstream as its lockfile remembers it.
-type standIn struct {
-	*compose.Static
-	outline compose.Outline
-}
-
-// New returns the server's upstream as one that has these tools, by name, and nothing else. handle
-// answers their calls, and may be nil where they are only listed.
-func New(server *config.Server, tools rawjson.Object, handle compose.Handler) compose.Server {
+// New returns a remote source that has these tools, by name, and nothing else. handle answers their
+// calls, and may be nil where they are only listed.
+func New(server string, tools rawjson.Object, handle compose.Handler) compose.Server {
 	var entries []compose.Entry
 	for _, tool := range tools {
-		scopes, _ := server.Upstream.Scopes.Get(tool.Key)
-		entries = append(entries, compose.Entry{Handle: handle, Component: &compose.Component{
-			Name: tool.Key, OriginName: tool.Key, Origin: server.Name.Value, Def: tool.Value, Scopes: config.Values(scopes),
-		}})
+		component := &compose.Component{Name: tool.Key, OriginName: tool.Key, Origin: server, Def: tool.Value}
+		entries = append(entries, compose.Entry{Component: component, Handle: handle})
 	}
-	exposed := server.Upstream.Tools
-	selection := compose.Selection{Except: config.Values(exposed.Except)}
-	if exposed.Off || exposed.Only != nil {
-		selection.Only = append([]string{}, config.Values(exposed.Only)...)
-	}
-	s := &standIn{Static: compose.NewStatic(entries...)}
-	// Open, as the upstream is, so that a filter may name a tool which the lockfile lacks.
-	s.outline = *s.Static.Outline()
-	s.outline.Open = [...]bool{true, true, true, true}
-	return compose.Select(s, selection)
+	standIn := compose.NewStatic(entries...)
+	// Open, as the source is, so that a filter may name a tool which the lockfile lacks.
+	standIn.Outline().Open = [...]bool{true, true, true, true}
+	return standIn
 }
-
-func (s *standIn) Outline() *compose.Outline { return &s.outline }

@@ -8,6 +8,7 @@ import (
 	"github.com/attache-mcp/attache/cmd/attache/translate/mcpservers"
 	"github.com/attache-mcp/attache/cmd/attache/translate/sbproxy"
 	"github.com/attache-mcp/attache/cmd/attache/translate/zilla"
+	"github.com/attache-mcp/attache/compose/kinds"
 	"github.com/attache-mcp/attache/compose/openapi"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/native"
@@ -37,10 +38,10 @@ func translate(doc *config.Document, paths *native.Paths) *yaml.Node {
 	return nil
 }
 
-// Options returns options that also load every other format.
+// Options returns options that load every kind of key, and every other format.
 func Options(options config.Options) config.Options {
 	options.Translate = func(doc *config.Document) *yaml.Node { return translate(doc, &native.Paths{}) }
-	options.OpenAPI = openapi.Tools
+	options.Kinds = kinds.All
 	return options
 }
 

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/attache-mcp/attache/cmd/attache/translate"
+	"github.com/attache-mcp/attache/compose/proxy"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
@@ -70,8 +71,8 @@ func TestImportsMatchTheirGoldenFiles(t *testing.T) {
 func meaning(path string) (string, *config.Problems) {
 	tree, problems := config.Load(path, translate.Options(config.Options{Offline: true}))
 	tree.Root.Walk(func(s *config.Server) {
-		if s.Upstream != nil && s.Upstream.Command == nil {
-			s.Upstream.Dir = config.Path{} // the file's folder, which only a command uses
+		if upstream := config.Find[*proxy.Settings](s.Sources); upstream != nil && upstream.Command == nil {
+			upstream.Dir = config.Path{} // the file's folder, which only a command uses
 		}
 	})
 	return config.Fingerprint(tree.Root), problems

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/attache-mcp/attache/compose/kinds"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/envoy/egress"
 	"github.com/attache-mcp/attache/envoy/launch"
@@ -44,7 +45,7 @@ func serve() error {
 	heap.Pace()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	tree, problems := config.Load(*file, config.Options{})
+	tree, problems := config.Load(*file, config.Options{Kinds: kinds.All})
 	if problems.Failed() {
 		return errors.New(problems.All()[0].String())
 	}

@@ -31,7 +31,8 @@ func Write(t testing.TB, text string, beside ...string) string {
 	return filepath.Join(dir, Name)
 }
 
-// Load loads a tool file, saved as by Write, and fails the test if it has errors.
+// Load loads a tool file, saved as by Write, and fails the test if it has errors. The file can use
+// no config.Kind: composetest.Env loads those.
 func Load(t testing.TB, text string, beside ...string) *config.Tree {
 	t.Helper()
 	tree, problems := Try(t, text, beside...)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/attache-mcp/attache/cmd/attache/translate"
+	"github.com/attache-mcp/attache/compose/proxy"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 )
@@ -31,7 +32,7 @@ func TestAFileAndItsImport(t *testing.T) {
 			t.Fatal(configtest.Report(problems))
 		}
 		local, remote := tree.Root.Mounts[0], tree.Root.Mounts[1]
-		child := local.Server.Upstream
+		child := config.Find[*proxy.Settings](local.Server.Sources)
 		got := slices.Concat(
 			[]string{local.Prefix.Value, child.Dir.Value, child.Env[0].Value.Value, child.Env[1].Value.Value}, config.Values(child.Command),
 			config.Values(remote.Server.Egress.Hosts), config.Values(remote.Except), []string{remote.Server.Credentials.Headers[0].Value.Source})
