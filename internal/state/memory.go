@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/attache-mcp/attache/internal/health"
 )
 
 const (
@@ -20,6 +22,8 @@ const (
 	sweepEveryWhenFull = time.Second
 )
 
+var errFull = fmt.Errorf("%w: the store is full", ErrUnavailable)
+
 // Memory is a Store for a single replica.
 type Memory struct {
 	bus
@@ -30,6 +34,9 @@ type Memory struct {
 	maxBytes  int
 	started   time.Time
 	lastSweep time.Duration
+	// changed, where it is not nil, gathers the keys that a File has yet to write.
+	changed map[string]struct{}
+	part    *health.Part
 }
 
 // entry is a key's value, or its window. Times count from Memory.started.
@@ -42,6 +49,12 @@ type entry struct {
 // NewMemory returns an empty store.
 func NewMemory() *Memory {
 	return &Memory{entries: map[string]*entry{}, maxBytes: maxBytes, started: time.Now()}
+}
+
+// ReportTo lists the store in a registry, where it fails while it is full. Call it before any other method.
+func (m *Memory) ReportTo(registry *health.Registry) {
+	m.part = registry.Add(health.Store, "memory", nil)
+	m.part.Report(nil)
 }
 
 // Get implements Store.
@@ -79,6 +92,7 @@ func (m *Memory) Touch(_ context.Context, key string, ttl time.Duration) (bool, 
 	found := m.live(key)
 	if found != nil {
 		found.expires = m.now() + ttl
+		m.markChanged(key)
 	}
 	return found != nil, nil
 }
@@ -113,7 +127,8 @@ func (m *Memory) Spend(_ context.Context, key string, limit int, per time.Durati
 		return window.uses[over] + per - now, nil
 	}
 	window.expires = now + per
-	if err := m.reserve(useSize); err != nil {
+	m.markChanged(key)
+	if err := m.reserve(key, useSize); err != nil {
 		return 0, err
 	}
 	window.uses = append(window.uses, now)
@@ -126,6 +141,7 @@ func (m *Memory) Refund(_ context.Context, key string) error {
 	defer m.mu.Unlock()
 	if window := m.live(key); window != nil && len(window.uses) > 0 {
 		window.uses, m.bytes = window.uses[:len(window.uses)-1], m.bytes-useSize
+		m.markChanged(key)
 	}
 	return nil
 }
@@ -142,7 +158,7 @@ func (m *Memory) Subscribe(_ context.Context, topic string, deliver func([]byte)
 }
 
 // Close implements Store.
-func (*Memory) Close() error { return nil }
+func (m *Memory) Close() error { return m.part.Close() }
 
 func (m *Memory) now() time.Duration { return time.Since(m.started) }
 
@@ -155,38 +171,54 @@ func (m *Memory) live(key string) *entry {
 
 func (m *Memory) put(key string, value []byte, ttl time.Duration) error {
 	fresh := &entry{value: append([]byte{}, value...), expires: m.now() + ttl}
-	if err := m.reserve(fresh.size(key)); err != nil {
+	// Only the growth needs room, so that a key can be renewed in a full store.
+	growth := fresh.size(key)
+	if old := m.live(key); old != nil {
+		growth -= old.size(key)
+	} else {
+		m.remove(key)
+	}
+	if err := m.reserve(key, growth); err != nil {
 		return err
 	}
-	m.remove(key)
 	m.entries[key] = fresh
+	m.markChanged(key)
 	return nil
+}
+
+func (m *Memory) markChanged(key string) {
+	if m.changed != nil {
+		m.changed[key] = struct{}{}
+	}
 }
 
 func (m *Memory) remove(key string) {
 	if old := m.entries[key]; old != nil {
 		m.bytes -= old.size(key)
 		delete(m.entries, key)
+		m.markChanged(key)
 	}
 }
 
-// reserve counts more bytes. Writes pay for the sweeping, so that the store needs no goroutine.
-func (m *Memory) reserve(bytes int) error {
+// reserve counts more bytes for a key. Writes pay for the sweeping, so that the store needs no goroutine.
+func (m *Memory) reserve(key string, bytes int) error {
 	now, due := m.now(), sweepEvery
 	if m.bytes+bytes > m.maxBytes {
 		due = sweepEveryWhenFull
 	}
 	if now-m.lastSweep >= due {
 		m.lastSweep = now
-		for key, old := range m.entries {
-			if old.expires <= now {
-				m.remove(key)
+		for other, old := range m.entries {
+			if old.expires <= now && other != key {
+				m.remove(other)
 			}
 		}
 	}
 	if m.bytes+bytes > m.maxBytes {
-		return fmt.Errorf("%w: the memory store is full", ErrUnavailable)
+		m.part.Report(errFull)
+		return errFull
 	}
+	m.part.Report(nil)
 	m.bytes += bytes
 	return nil
 }

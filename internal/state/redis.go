@@ -1,18 +1,19 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/attache-mcp/attache/internal/health"
 )
 
 const (
@@ -22,8 +23,7 @@ const (
 	// subscription comes with every legacy call, and this way it costs no round trip.
 	busChannel = keyPrefix + "bus"
 
-	// redisTimeout leaves room, within 250 ms, to tell the caller.
-	redisTimeout = 200 * time.Millisecond
+	defaultRedisTimeout = 200 * time.Millisecond
 )
 
 // spend keeps a window as a sorted set of use times, in microseconds by Redis's own clock, which
@@ -49,75 +49,62 @@ var silenceLibrary = sync.OnceFunc(logging.Disable)
 type Redis struct {
 	bus
 
-	client *redis.Client
-	stop   context.CancelFunc
-	done   chan struct{}
+	client  *redis.Client
+	timeout time.Duration
+	// commands and subscription have connections of their own, and Redis may allow one and not the other.
+	commands, subscription *health.Part
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
 }
 
 // NewRedis returns a store on the server at a redis:// or rediss:// URL. The server need not be up yet.
-func NewRedis(url string) (*Redis, error) {
+func NewRedis(url string, settings Options) (*Redis, error) {
 	options, err := redis.ParseURL(url)
 	if err != nil {
 		// The parser's message may quote the URL, password and all.
 		return nil, errors.New("expected a URL such as redis://127.0.0.1:6379/0")
 	}
 	silenceLibrary()
+	timeout := cmp.Or(settings.Timeout, defaultRedisTimeout)
 	options.ContextTimeoutEnabled = true
 	// Following a server's notices of maintenance would relax the deadlines, and dial other addresses.
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	options.DisableIdentity = true // it costs a new connection one more round trip, out of a call's deadline
-	options.DialTimeout, options.DialerRetries = redisTimeout, 1
+	options.DialTimeout, options.DialerRetries = timeout, 1
+	options.ReadTimeout, options.WriteTimeout = timeout, timeout
 	options.MaxRetries = -1 // a repeated Spend or Claim could count twice
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Redis{client: redis.NewClient(options), stop: stop, done: make(chan struct{})}
+	r := &Redis{client: redis.NewClient(options), timeout: timeout, stop: stop}
+	r.commands = settings.Health.Add(health.Store, "redis", nil)
+	r.subscription = settings.Health.Add(health.Store, "redis subscription", nil)
 
-	first, cancel := context.WithTimeout(ctx, redisTimeout)
-	defer cancel()
-	subscription := r.client.Subscribe(first, busChannel)
-	_, _ = subscription.Receive(first) // the confirmation; without one, Channel keeps trying
-	go r.relay(ctx, subscription)
+	// Each is tried once before the first request, which may count on the subscription.
+	var first sync.WaitGroup
+	first.Add(2)
+	r.running.Go(func() { keepTrying(ctx, sync.OnceFunc(first.Done), resubscribeAfter, r.relay) })
+	r.running.Go(func() { keepTrying(ctx, sync.OnceFunc(first.Done), probeEvery, r.probe) })
+	first.Wait()
 	return r, nil
 }
 
-func (r *Redis) relay(ctx context.Context, subscription *redis.PubSub) {
-	defer close(r.done)
-	context.AfterFunc(ctx, func() { _ = subscription.Close() })
-	for message := range subscription.Channel() {
-		quoted, err := strconv.QuotedPrefix(message.Payload)
-		if err != nil {
-			continue
-		}
-		topic, _ := strconv.Unquote(quoted)
-		r.deliver(topic, []byte(strings.TrimPrefix(message.Payload, quoted)))
-	}
-}
-
 // bounded runs one command under the store's deadline.
-func bounded[T any](ctx context.Context, command func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+func bounded[T any](ctx context.Context, r *Redis, command func(context.Context) (T, error)) (T, error) {
+	timed, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
-	value, err := command(ctx)
-	if err != nil && !errors.Is(err, redis.Nil) {
-		return value, &unavailable{err}
+	value, err := command(timed)
+	if errors.Is(err, redis.Nil) {
+		err = nil
 	}
-	return value, nil
-}
-
-// unavailable keeps Redis's address, which may have come from a secret, out of its message.
-type unavailable struct{ cause error }
-
-func (u *unavailable) Error() string {
-	if reply, ok := errors.AsType[redis.Error](u.cause); ok {
-		return fmt.Sprintf("%v: Redis answered %v", ErrUnavailable, reply)
+	if err = r.explain(err); ctx.Err() == nil { // a caller who left says nothing of Redis
+		r.commands.Report(err)
 	}
-	return ErrUnavailable.Error() + ": Redis did not answer"
+	return value, err
 }
-
-func (*unavailable) Unwrap() error { return ErrUnavailable }
 
 // Get implements Store.
 func (r *Redis) Get(ctx context.Context, key string) ([]byte, error) {
-	return bounded(ctx, func(ctx context.Context) ([]byte, error) {
+	return bounded(ctx, r, func(ctx context.Context) ([]byte, error) {
 		value, err := r.client.Get(ctx, keyPrefix+key).Result()
 		if err != nil {
 			return nil, err
@@ -128,7 +115,7 @@ func (r *Redis) Get(ctx context.Context, key string) ([]byte, error) {
 
 // Set implements Store.
 func (r *Redis) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
-	_, err := bounded(ctx, func(ctx context.Context) (string, error) {
+	_, err := bounded(ctx, r, func(ctx context.Context) (string, error) {
 		return r.client.Set(ctx, keyPrefix+key, value, lifetime(ttl)).Result()
 	})
 	return err
@@ -136,14 +123,14 @@ func (r *Redis) Set(ctx context.Context, key string, value []byte, ttl time.Dura
 
 // Claim implements Store.
 func (r *Redis) Claim(ctx context.Context, key string, value []byte, ttl time.Duration) (bool, error) {
-	return bounded(ctx, func(ctx context.Context) (bool, error) {
+	return bounded(ctx, r, func(ctx context.Context) (bool, error) {
 		return r.client.SetNX(ctx, keyPrefix+key, value, lifetime(ttl)).Result()
 	})
 }
 
 // Touch implements Store.
 func (r *Redis) Touch(ctx context.Context, key string, ttl time.Duration) (bool, error) {
-	return bounded(ctx, func(ctx context.Context) (bool, error) {
+	return bounded(ctx, r, func(ctx context.Context) (bool, error) {
 		return r.client.PExpire(ctx, keyPrefix+key, lifetime(ttl)).Result()
 	})
 }
@@ -153,7 +140,7 @@ func lifetime(ttl time.Duration) time.Duration { return max(ttl, time.Millisecon
 
 // Delete implements Store.
 func (r *Redis) Delete(ctx context.Context, key string) error {
-	_, err := bounded(ctx, func(ctx context.Context) (int64, error) { return r.client.Del(ctx, keyPrefix+key).Result() })
+	_, err := bounded(ctx, r, func(ctx context.Context) (int64, error) { return r.client.Del(ctx, keyPrefix+key).Result() })
 	return err
 }
 
@@ -162,7 +149,7 @@ func (r *Redis) Spend(ctx context.Context, key string, limit int, per time.Durat
 	if limit <= 0 {
 		return per, nil
 	}
-	wait, err := bounded(ctx, func(ctx context.Context) (int64, error) {
+	wait, err := bounded(ctx, r, func(ctx context.Context) (int64, error) {
 		return spend.Run(ctx, r.client, []string{keyPrefix + key}, limit, per.Microseconds(), rand.Text()).Int64()
 	})
 	return time.Duration(wait) * time.Microsecond, err
@@ -170,13 +157,13 @@ func (r *Redis) Spend(ctx context.Context, key string, limit int, per time.Durat
 
 // Refund implements Store.
 func (r *Redis) Refund(ctx context.Context, key string) error {
-	_, err := bounded(ctx, func(ctx context.Context) ([]redis.Z, error) { return r.client.ZPopMax(ctx, keyPrefix+key).Result() })
+	_, err := bounded(ctx, r, func(ctx context.Context) ([]redis.Z, error) { return r.client.ZPopMax(ctx, keyPrefix+key).Result() })
 	return err
 }
 
 // Publish implements Store.
 func (r *Redis) Publish(ctx context.Context, topic string, message []byte) error {
-	_, err := bounded(ctx, func(ctx context.Context) (int64, error) {
+	_, err := bounded(ctx, r, func(ctx context.Context) (int64, error) {
 		return r.client.Publish(ctx, busChannel, append(strconv.AppendQuote(nil, topic), message...)).Result()
 	})
 	return err
@@ -190,6 +177,6 @@ func (r *Redis) Subscribe(_ context.Context, topic string, deliver func([]byte))
 // Close implements Store.
 func (r *Redis) Close() error {
 	r.stop()
-	<-r.done
-	return r.client.Close()
+	r.running.Wait()
+	return errors.Join(r.client.Close(), r.commands.Close(), r.subscription.Close())
 }

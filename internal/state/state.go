@@ -5,13 +5,23 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/attache-mcp/attache/internal/health"
 )
 
 // ErrUnavailable wraps every failure of a Store: it cannot be reached, or it is full.
 var ErrUnavailable = errors.New("shared state is unavailable")
 
-// Store is shared state, in memory or in Redis. Every key expires. Every method answers or fails
-// within 250 ms, and is safe for concurrent use.
+// Options are the settings of a store that outlasts the process.
+type Options struct {
+	// Timeout bounds each method. Zero stands for the store's default.
+	Timeout time.Duration
+	// Health is told how the store fares. It may be nil.
+	Health *health.Registry
+}
+
+// Store is shared state, in memory, in a file or in Redis. Every key expires. Every method answers
+// or fails within the store's timeout, and is safe for concurrent use.
 type Store interface {
 	// Get returns nil for a key that is absent or has expired.
 	Get(ctx context.Context, key string) ([]byte, error)

@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"net"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -10,13 +11,16 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/state/redistest"
 	"github.com/attache-mcp/attache/internal/testtool"
 )
 
 func openRedis(t *testing.T, url string) *Redis {
 	t.Helper()
-	store, err := NewRedis(url)
+	store, err := NewRedis(url, Options{Timeout: time.Second, Health: health.New(zap.NewNop(), strings.Clone)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -125,7 +129,9 @@ func race(a, b Store, wins func(Store) bool) int32 {
 func TestStores(t *testing.T) {
 	memory, url := NewMemory(), redistest.Start(t).URL
 	first, second := openRedis(t, url), openRedis(t, url)
+	file := openFile(t, filepath.Join(t.TempDir(), "state.db"))
 	for name, test := range suite {
+		t.Run("file/"+name, func(t *testing.T) { test(t, file, file) })
 		t.Run("memory/"+name, func(t *testing.T) { test(t, memory, memory) })
 		t.Run("redis/"+name, func(t *testing.T) { test(t, first, second) })
 	}
@@ -141,17 +147,62 @@ func TestRedisComesBackFromAnOutage(t *testing.T) {
 	if _, err := store.Get(t.Context(), "k"); !errors.Is(err, ErrUnavailable) {
 		t.Fatalf("with Redis down, Get = %v", err)
 	}
+	awaitState(t, store.subscription, health.Failing, "did not answer")
 	server.Restart()
+	awaitState(t, store.commands, health.OK, "did not answer")
+	awaitState(t, store.subscription, health.OK, "did not answer")
 	testtool.Eventually(t, "the subscription works again", func() bool {
 		return store.Publish(t.Context(), "topic", nil) == nil && delivered.Load()
 	})
+}
+
+func awaitState(t *testing.T, part *health.Part, state health.State, lastError string) {
+	t.Helper()
+	testtool.Eventually(t, part.Status().Name+" is "+string(state), func() bool { return part.Status().State == state })
+	if got := part.Status().LastError; !strings.Contains(got, lastError) {
+		t.Errorf("%s: the last error is %q", part.Status().Name, got)
+	}
+}
+
+func TestRedisSaysWhatItRefuses(t *testing.T) {
+	server := redistest.Start(t)
+	admin := openRedis(t, server.URL)
+	as := func(user string) *Redis { return openRedis(t, strings.Replace(server.URL, "//", "//"+user, 1)) }
+	check(t, admin.client.Do(t.Context(), "ACL", "SETUSER", "deaf", "on", ">right", "~*", "+@all", "resetchannels").Err())
+	check(t, admin.client.Do(t.Context(), "ACL", "SETUSER", "reader", "on", ">right", "~*", "&*", "+@all", "-@write").Err())
+
+	deaf, reader := as("deaf:right@"), as("reader:right@")
+	awaitState(t, deaf.commands, health.OK, "")
+	awaitState(t, deaf.subscription, health.Failing, "NOPERM")
+	awaitState(t, reader.commands, health.Failing, "NOPERM")
+	awaitState(t, reader.subscription, health.OK, "")
+	check(t, admin.client.Do(t.Context(), "ACL", "SETUSER", "deaf", "&*").Err())
+	awaitState(t, deaf.subscription, health.OK, "NOPERM")
+
+	check(t, admin.client.ConfigSet(t.Context(), "requirepass", "right").Err())
+	for _, user := range []string{":wrong@", "deaf:wrong@", ""} {
+		if status := as(user).commands.Status(); !errors.Is(status.Cause, ErrLogin) {
+			t.Errorf("as %q: %+v", user, status)
+		}
+	}
+}
+
+func TestAQuietSubscriptionLasts(t *testing.T) {
+	t.Parallel()
+	store := openRedis(t, redistest.Start(t).URL)
+	testtool.Eventually(t, "the subscription has been pinged twice", func() bool {
+		return strings.Contains(store.client.Info(t.Context(), "commandstats").Val(), "cmdstat_ping:calls=2,")
+	})
+	if status := store.subscription.Status(); status.State != health.OK || status.Errors > 0 {
+		t.Errorf("%+v", status)
+	}
 }
 
 func TestRedisThatNeverAnswersIsUnavailable(t *testing.T) {
 	silent := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer silent.Close()
 	_, err := openRedis(t, "redis://:hunter22@"+silent.Addr().String()).Spend(t.Context(), "k", 1, time.Hour)
-	if !errors.Is(err, ErrUnavailable) || strings.Contains(err.Error(), "127.0.0.1") {
+	if !errors.Is(err, ErrUnavailable) || strings.Contains(err.Error(), "127.0.0.1") || !strings.Contains(err.Error(), "within 1s") {
 		t.Errorf("Spend = %v", err)
 	}
 }

@@ -61,7 +61,7 @@ func (g *gateway) start(ctx context.Context, tree *config.Tree, problems *config
 	g.compiler.Env.Health = g.health
 	g.proxy.Check(tree, problems)
 	if url := tree.Endpoint.State.Redis; url.IsSet() && !problems.Failed() {
-		if store, err := state.NewRedis(url.Value); err != nil {
+		if store, err := state.NewRedis(url.Value, state.Options{Health: g.health}); err != nil {
 			problems.Errorf(url.Pos, "%v", err)
 		} else {
 			g.compiler.Env.Store = store
