@@ -14,7 +14,7 @@ import (
 	grpcmetadata "google.golang.org/grpc/metadata"
 
 	"github.com/attache-mcp/attache/internal/metadata"
-	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
 const attributesNamespace = "envoy.filters.http.ext_proc"
@@ -34,9 +34,9 @@ func checkMode(first *extprocv3.ProcessingRequest) error {
 	return nil
 }
 
-func readHead(ctx context.Context, first *extprocv3.ProcessingRequest) *endpoint.Head {
+func readHead(ctx context.Context, first *extprocv3.ProcessingRequest) *transport.Head {
 	fields := first.GetRequestHeaders().GetHeaders().GetHeaders()
-	head := &endpoint.Head{
+	head := &transport.Head{
 		Header: make(map[string]string, len(fields)),
 		Peer:   peer(first),
 		Span: func(name string) string {
@@ -66,7 +66,7 @@ func readHead(ctx context.Context, first *extprocv3.ProcessingRequest) *endpoint
 }
 
 // readVerdict copies what jwt_authn made of the token. Only Envoy can write this metadata.
-func readVerdict(first *extprocv3.ProcessingRequest, head *endpoint.Head) {
+func readVerdict(first *extprocv3.ProcessingRequest, head *transport.Head) {
 	verdict := first.GetMetadataContext().GetFilterMetadata()[metadata.JWTNamespace].GetFields()
 	if len(verdict) == 0 {
 		return

@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
-	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 
 // Handler answers HTTP exchanges, as an *endpoint.Endpoint does. Its ctx ends when the client leaves.
 type Handler interface {
-	Serve(ctx context.Context, head *endpoint.Head, wire endpoint.Wire)
+	Serve(ctx context.Context, head *transport.Head, wire transport.Wire)
 }
 
 // Options configures a Server.

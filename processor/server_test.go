@@ -36,11 +36,12 @@ import (
 	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor"
 	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
-type handlerFunc func(context.Context, *endpoint.Head, endpoint.Wire)
+type handlerFunc func(context.Context, *transport.Head, transport.Wire)
 
-func (f handlerFunc) Serve(ctx context.Context, head *endpoint.Head, wire endpoint.Wire) {
+func (f handlerFunc) Serve(ctx context.Context, head *transport.Head, wire transport.Wire) {
 	f(ctx, head, wire)
 }
 
@@ -117,26 +118,26 @@ func expect(t *testing.T, s stream, responses ...string) {
 
 func TestHead(t *testing.T) {
 	t.Parallel()
-	heads := make(chan *endpoint.Head, 1)
-	client := connect(t, handlerFunc(func(_ context.Context, head *endpoint.Head, _ endpoint.Wire) { heads <- head }))
+	heads := make(chan *transport.Head, 1)
+	client := connect(t, handlerFunc(func(_ context.Context, head *transport.Head, _ transport.Wire) { heads <- head }))
 	ada := []map[string]any{{"sub": "ada"}}
 	for name, test := range map[string]struct {
 		told string
-		want endpoint.Head
+		want transport.Head
 	}{
-		"attache and Istio": {`"metadataContext":{"filterMetadata":{"envoy.filters.http.jwt_authn":{"payload":{"sub":"ada"}}}}`, endpoint.Head{Claims: ada}},
-		"Envoy Gateway":     {`"metadataContext":{"filterMetadata":{"envoy.filters.http.jwt_authn":{"attache-0":{"sub":"ada"}}}}`, endpoint.Head{Claims: ada}},
+		"attache and Istio": {`"metadataContext":{"filterMetadata":{"envoy.filters.http.jwt_authn":{"payload":{"sub":"ada"}}}}`, transport.Head{Claims: ada}},
+		"Envoy Gateway":     {`"metadataContext":{"filterMetadata":{"envoy.filters.http.jwt_authn":{"attache-0":{"sub":"ada"}}}}`, transport.Head{Claims: ada}},
 		"another's metadata": {
 			`"metadataContext":{"filterMetadata":{"envoy.filters.http.jwt_authn":{"header":{"sub":"eve"}},"other":{"payload":{"sub":"eve"}}}}`,
-			endpoint.Head{},
+			transport.Head{},
 		},
 		"a rejected token": {
 			`"metadataContext":{"filterMetadata":{"envoy.filters.http.jwt_authn":{"failure":{"code":3,"message":"Jwt is expired"}}}}`,
-			endpoint.Head{TokenFault: "Jwt is expired"},
+			transport.Head{TokenFault: "Jwt is expired"},
 		},
 		"a peer": {
 			`"attributes":{"envoy.filters.http.ext_proc":{"connection.subject_peer_certificate":"CN=a","connection.uri_san_peer_certificate":"spiffe://a"}}`,
-			endpoint.Head{Peer: "spiffe://a"},
+			transport.Head{Peer: "spiffe://a"},
 		},
 	} {
 		first := request("{" + test.told + "}")
@@ -153,13 +154,13 @@ func TestHead(t *testing.T) {
 
 func TestBodyAndReply(t *testing.T) {
 	t.Parallel()
-	client := connect(t, handlerFunc(func(_ context.Context, _ *endpoint.Head, wire endpoint.Wire) {
+	client := connect(t, handlerFunc(func(_ context.Context, _ *transport.Head, wire transport.Wire) {
 		var whole []byte
 		for range 3 { // reading past the end gives nothing more
 			chunk, _, _ := wire.Read()
 			whole = append(whole, chunk...)
 		}
-		_ = wire.Reply(202, []endpoint.Field{{Name: "a", Value: "b"}}, whole, []endpoint.Field{{Name: "tool", Value: "echo"}})
+		_ = wire.Reply(202, []transport.Field{{Name: "a", Value: "b"}}, whole, []transport.Field{{Name: "tool", Value: "echo"}})
 	}))
 	for want, messages := range map[string][]*extprocv3.ProcessingRequest{
 		"":     {headers(true)},
@@ -174,10 +175,10 @@ func TestBodyAndReply(t *testing.T) {
 
 func TestStreamedReply(t *testing.T) {
 	t.Parallel()
-	client := connect(t, handlerFunc(func(_ context.Context, _ *endpoint.Head, wire endpoint.Wire) {
+	client := connect(t, handlerFunc(func(_ context.Context, _ *transport.Head, wire transport.Wire) {
 		_ = wire.Open(200, nil, nil)
 		_ = wire.Write([]byte("a"))
-		_ = wire.Close([]byte("b"), []endpoint.Field{{Name: "outcome", Value: "ok"}})
+		_ = wire.Close([]byte("b"), []transport.Field{{Name: "outcome", Value: "ok"}})
 	}))
 	expect(t, send(t.Context(), client, headers(true)),
 		`{"streamedImmediateResponse":{"headersResponse":{"headers":{"headers":[{"key":":status","rawValue":"MjAw"}]}}}}`,
@@ -188,7 +189,7 @@ func TestStreamedReply(t *testing.T) {
 // Envoy would forward a request whose stream ended with OK.
 func TestUnansweredStreamsFail(t *testing.T) {
 	t.Parallel()
-	client := connect(t, handlerFunc(func(_ context.Context, head *endpoint.Head, _ endpoint.Wire) {
+	client := connect(t, handlerFunc(func(_ context.Context, head *transport.Head, _ transport.Wire) {
 		if head.Method == "PANIC" {
 			panic("oh")
 		}

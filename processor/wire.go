@@ -9,12 +9,13 @@ import (
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/attache-mcp/attache/internal/metadata"
-	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
-// wire is an ext_proc stream as an endpoint.Wire. It never answers the header message: while that
+// wire is an ext_proc stream as a transport.Wire. It never answers the header message: while that
 // is withheld, Envoy streams the body and accepts a local reply of either kind.
 type wire struct {
 	stream    extprocv3.ExternalProcessor_ProcessServer
@@ -43,10 +44,13 @@ func (w *wire) Read() (chunk []byte, last bool, err error) {
 	return chunk, w.bodyEnded, nil
 }
 
-func (w *wire) Reply(status int, header []endpoint.Field, body []byte, stats []endpoint.Field) error {
+func (w *wire) Reply(status int, header []transport.Field, body []byte, stats []transport.Field) error {
 	options := make([]*corev3.HeaderValueOption, len(header))
 	for i, field := range header {
 		options[i] = &corev3.HeaderValueOption{Header: headerValue(field), AppendAction: corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD}
+		if i > 0 && header[i-1].Name == field.Name { // such as a second Set-Cookie
+			options[i].Append = wrapperspb.Bool(true) //nolint:staticcheck // ext_proc reads only this field, not AppendAction
+		}
 	}
 	w.answered.Store(true)
 	return w.stream.Send(&extprocv3.ProcessingResponse{
@@ -60,8 +64,8 @@ func (w *wire) Reply(status int, header []endpoint.Field, body []byte, stats []e
 	})
 }
 
-func (w *wire) Open(status int, header, stats []endpoint.Field) error {
-	values := []*corev3.HeaderValue{headerValue(endpoint.Field{Name: ":status", Value: strconv.Itoa(status)})}
+func (w *wire) Open(status int, header, stats []transport.Field) error {
+	values := []*corev3.HeaderValue{headerValue(transport.Field{Name: ":status", Value: strconv.Itoa(status)})}
 	for _, field := range header {
 		values = append(values, headerValue(field))
 	}
@@ -74,12 +78,12 @@ func (w *wire) Open(status int, header, stats []endpoint.Field) error {
 
 func (w *wire) Write(data []byte) error { return w.sendPart(nil, bodyPart(data, false)) }
 
-func (w *wire) Close(data []byte, stats []endpoint.Field) error {
+func (w *wire) Close(data []byte, stats []transport.Field) error {
 	w.answered.Store(true)
 	return w.sendPart(stats, bodyPart(data, true))
 }
 
-func (w *wire) sendPart(stats []endpoint.Field, part *extprocv3.StreamedImmediateResponse) error {
+func (w *wire) sendPart(stats []transport.Field, part *extprocv3.StreamedImmediateResponse) error {
 	return w.stream.Send(&extprocv3.ProcessingResponse{
 		DynamicMetadata: dynamicMetadata(stats),
 		Response:        &extprocv3.ProcessingResponse_StreamedImmediateResponse{StreamedImmediateResponse: part},
@@ -92,11 +96,11 @@ func bodyPart(data []byte, last bool) *extprocv3.StreamedImmediateResponse {
 	}}
 }
 
-func headerValue(field endpoint.Field) *corev3.HeaderValue {
+func headerValue(field transport.Field) *corev3.HeaderValue {
 	return &corev3.HeaderValue{Key: field.Name, RawValue: []byte(field.Value)}
 }
 
-func dynamicMetadata(stats []endpoint.Field) *structpb.Struct {
+func dynamicMetadata(stats []transport.Field) *structpb.Struct {
 	if len(stats) == 0 {
 		return nil
 	}

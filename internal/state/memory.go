@@ -26,7 +26,7 @@ var errFull = fmt.Errorf("%w: the store is full", ErrUnavailable)
 
 // Memory is a Store for a single replica.
 type Memory struct {
-	bus
+	subscribers
 
 	mu        sync.Mutex
 	entries   map[string]*entry
@@ -147,14 +147,9 @@ func (m *Memory) Refund(_ context.Context, key string) error {
 }
 
 // Publish implements Store.
-func (m *Memory) Publish(_ context.Context, topic string, message []byte) error {
-	m.deliver(topic, message)
+func (m *Memory) Publish(_ context.Context, message string) error {
+	m.deliver(message)
 	return nil
-}
-
-// Subscribe implements Store.
-func (m *Memory) Subscribe(_ context.Context, topic string, deliver func([]byte)) (func(), error) {
-	return m.subscribe(topic, deliver), nil
 }
 
 // Close implements Store.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"strconv"
 	"sync"
 	"time"
 
@@ -19,9 +18,8 @@ import (
 const (
 	// keyPrefix carries the version of the stored formats.
 	keyPrefix = "attache:1:"
-	// busChannel carries every topic. Messages are rare (answers, cancellations), while a
-	// subscription comes with every legacy call, and this way it costs no round trip.
-	busChannel = keyPrefix + "bus"
+	// busChannel carries every message of the Bus. In this version each begins with busPrefix.
+	busChannel, busPrefix = keyPrefix + "bus", `"endpoint"`
 
 	defaultRedisTimeout = 200 * time.Millisecond
 )
@@ -47,7 +45,7 @@ var silenceLibrary = sync.OnceFunc(logging.Disable)
 
 // Redis is a Store that replicas share.
 type Redis struct {
-	bus
+	subscribers
 
 	client  *redis.Client
 	timeout time.Duration
@@ -162,16 +160,11 @@ func (r *Redis) Refund(ctx context.Context, key string) error {
 }
 
 // Publish implements Store.
-func (r *Redis) Publish(ctx context.Context, topic string, message []byte) error {
+func (r *Redis) Publish(ctx context.Context, message string) error {
 	_, err := bounded(ctx, r, func(ctx context.Context) (int64, error) {
-		return r.client.Publish(ctx, busChannel, append(strconv.AppendQuote(nil, topic), message...)).Result()
+		return r.client.Publish(ctx, busChannel, busPrefix+message).Result()
 	})
 	return err
-}
-
-// Subscribe implements Store.
-func (r *Redis) Subscribe(_ context.Context, topic string, deliver func([]byte)) (func(), error) {
-	return r.subscribe(topic, deliver), nil
 }
 
 // Close implements Store.

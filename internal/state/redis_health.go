@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -72,9 +71,8 @@ func (r *Redis) deliverFromBus(received any) {
 	if !ok {
 		return
 	}
-	if quoted, err := strconv.QuotedPrefix(message.Payload); err == nil {
-		topic, _ := strconv.Unquote(quoted)
-		r.deliver(topic, []byte(strings.TrimPrefix(message.Payload, quoted)))
+	if text, ok := strings.CutPrefix(message.Payload, busPrefix); ok {
+		r.deliver(text)
 	}
 }
 

@@ -38,11 +38,10 @@ type Store interface {
 	// Refund takes the latest use out of the window under key.
 	Refund(ctx context.Context, key string) error
 
-	// Publish delivers a message to the topic's present subscribers, on every replica.
-	Publish(ctx context.Context, topic string, message []byte) error
-	// Subscribe calls deliver, which must not block, with each message published from its return
-	// until stop is called. A subscription is cheap, and outlasts an outage of the store.
-	Subscribe(ctx context.Context, topic string, deliver func(message []byte)) (stop func(), err error)
+	// Publish and Subscribe carry a Bus's messages to every replica. receive must not block, and is
+	// called until the store is closed, also after an outage.
+	Publish(ctx context.Context, message string) error
+	Subscribe(receive func(message string))
 
 	Close() error
 }

@@ -101,11 +101,11 @@ var suite = map[string]func(t *testing.T, a, b Store){
 	},
 	"a message reaches its topic's subscribers": func(t *testing.T, a, b Store) {
 		got := make(chan string, 4)
-		topic := "odd \"topic\"\n"
-		must(b.Subscribe(t.Context(), topic, func(m []byte) { got <- "stopped " + string(m) }))()
-		defer must(b.Subscribe(t.Context(), topic, func(m []byte) { got <- string(m) }))()
-		check(t, a.Publish(t.Context(), "another", []byte("no")))
-		check(t, a.Publish(t.Context(), topic, []byte(`"yes"`)))
+		sender, receiver := NewBus(a), NewBus(b)
+		receiver.Listen("topic", func(m string) { got <- "stopped " + m })()
+		defer receiver.Listen("topic", func(m string) { got <- m })()
+		check(t, sender.Broadcast(t.Context(), "another", "no"))
+		check(t, sender.Send(t.Context(), "topic", `"yes"`))
 		if first := <-got; first != `"yes"` || len(got) > 0 {
 			t.Errorf("got %q and %d more", first, len(got))
 		}
@@ -141,7 +141,7 @@ func TestRedisComesBackFromAnOutage(t *testing.T) {
 	server := redistest.Start(t)
 	store := openRedis(t, server.URL)
 	var delivered atomic.Bool
-	defer must(store.Subscribe(t.Context(), "topic", func([]byte) { delivered.Store(true) }))()
+	store.Subscribe(func(string) { delivered.Store(true) })
 
 	server.Stop()
 	if _, err := store.Get(t.Context(), "k"); !errors.Is(err, ErrUnavailable) {
@@ -152,7 +152,7 @@ func TestRedisComesBackFromAnOutage(t *testing.T) {
 	awaitState(t, store.commands, health.OK, "did not answer")
 	awaitState(t, store.subscription, health.OK, "did not answer")
 	testtool.Eventually(t, "the subscription works again", func() bool {
-		return store.Publish(t.Context(), "topic", nil) == nil && delivered.Load()
+		return store.Publish(t.Context(), "hello") == nil && delivered.Load()
 	})
 }
 

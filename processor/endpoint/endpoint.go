@@ -1,5 +1,6 @@
-// Package endpoint speaks MCP over one HTTP exchange: it finds out who the caller is and which
-// revision they speak, takes their request through a snapshot, and answers in JSON or SSE.
+// Package endpoint serves a snapshot over HTTP. routes.go says which path is served by what,
+// exchange.go takes an MCP exchange as far as its messages, and methods.go says what serves each.
+// The packages below it do one job each, and know nothing of this one.
 package endpoint
 
 import (
@@ -14,17 +15,21 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/state"
+	"github.com/attache-mcp/attache/processor/endpoint/admission"
+	"github.com/attache-mcp/attache/processor/endpoint/session"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
 const (
-	// lateCalls is how long a busy endpoint still takes calls once it drains, which gives load
+	// drainGrace is how long a busy endpoint still takes calls once it drains, which gives load
 	// balancers time to notice.
-	lateCalls = 5 * time.Second
-	// quietTime without a new request shows that they have. A mere gap between two does not.
-	quietTime = 500 * time.Millisecond
-	// lastWords is how long cancelled calls get to tell their clients.
-	lastWords = time.Second
+	drainGrace = 5 * time.Second
+	// quietPeriod without a new request shows that they have. A mere gap between two does not.
+	quietPeriod = 500 * time.Millisecond
+	// cancelGrace is how long cancelled calls get to tell their clients.
+	cancelGrace = time.Second
 	// refreshesAtOnce keeps a reload from running the list filters of every idle stream together.
 	refreshesAtOnce = 16
 )
@@ -48,9 +53,9 @@ type Endpoint struct {
 	startKey string
 
 	current   atomic.Pointer[generation]
-	bus       *bus
-	sessions  sessions
-	load      load
+	bus       *state.Bus
+	sessions  session.Sessions
+	load      admission.Load
 	refreshes chan struct{}
 
 	// life is the parent of every call's context, since a call may outlive its HTTP request.
@@ -71,8 +76,8 @@ func New(options Options) *Endpoint {
 	}
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.beginDrain = sync.OnceFunc(func() { close(e.draining) })
-	e.bus = newBus(e.life, e.store)
-	e.sessions.store = e.store
+	e.bus = state.NewBus(e.store)
+	e.sessions.Store, e.sessions.Bus = e.store, e.bus
 	return e
 }
 
@@ -103,41 +108,36 @@ func (e *Endpoint) acquire() *generation {
 // cancelled. Afterwards every call gets 503.
 func (e *Endpoint) Drain(ctx context.Context) {
 	e.beginDrain()
-	e.awaitIdle(ctx, quietTime, lateCalls)
-	e.load.closed.Store(true)
-	e.awaitIdle(ctx, 0, compose.Forever)
+	e.load.AwaitIdle(ctx, quietPeriod, drainGrace)
+	e.load.Close()
+	e.load.AwaitIdle(ctx, 0, compose.Forever)
 	e.end(errShutdown)
-	e.awaitIdle(context.WithoutCancel(ctx), 0, lastWords)
-}
-
-// awaitIdle polls, which keeps the cost of being drainable to two atomics on each request's path.
-func (e *Endpoint) awaitIdle(ctx context.Context, quiet, limit time.Duration) {
-	busy := func() bool {
-		return e.load.exchanges.Load() > 0 || time.Since(time.Unix(0, e.load.lastArrival.Load())).Abs() < quiet
-	}
-	for start := time.Now(); busy() && time.Since(start) < limit; {
-		if compose.Sleep(ctx, 10*time.Millisecond) != nil {
-			return
-		}
-	}
+	e.load.AwaitIdle(context.WithoutCancel(ctx), 0, cancelGrace)
 }
 
 // Serve answers one HTTP request, and returns once the work that it began has ended, a task's
 // included. Its ctx must end when the client leaves.
-func (e *Endpoint) Serve(ctx context.Context, head *Head, wire Wire) {
-	e.load.lastArrival.Store(time.Now().UnixNano())
-	e.load.exchanges.Add(1)
-	defer e.load.exchanges.Add(-1)
-	x := &exchange{Endpoint: e, connected: ctx, head: head, gen: e.acquire()}
-	x.out.wire = wire
+func (e *Endpoint) Serve(ctx context.Context, head *transport.Head, wire transport.Wire) {
+	e.load.BeginExchange()
+	defer e.load.EndExchange()
+	x := &exchange{endpoint: e, gen: e.acquire(), connected: ctx, head: head, wire: wire}
 	if x.gen == nil {
-		x.reply(unavailable(errors.New("attache is starting")))
+		x.out = transport.NewWriter(head, wire, 0)
+		x.respond(unavailable(errors.New("attache is starting")))
 		return
 	}
 	defer func() { x.gen.release() }() // an idle stream moves on to later generations
-	x.serve()
+	x.out = transport.NewWriter(head, wire, x.gen.limits.StreamBytes)
+	x.route()
 	// The stream runs from here, where nothing refers to the request's body any more.
-	if x.listener != nil {
-		x.listener.run()
+	if x.stream != nil {
+		x.runStream()
 	}
+}
+
+// logPanic logs a panic, and returns an error that tells the client only where to look.
+func (e *Endpoint) logPanic(call *compose.Call, cause any) *mcp.Error {
+	e.log.Error("a call panicked", zap.String("call_id", call.ID),
+		zap.String("panic", call.Secrets.Hide(fmt.Sprint(cause))), zap.StackSkip("stack", 2))
+	return mcp.Errorf(mcp.CodeInternal, "internal error in call %s", call.ID)
 }

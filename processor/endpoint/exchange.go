@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -11,84 +13,82 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/processor/endpoint/admission"
+	"github.com/attache-mcp/attache/processor/endpoint/era"
+	"github.com/attache-mcp/attache/processor/endpoint/identity"
+	"github.com/attache-mcp/attache/processor/endpoint/session"
+	"github.com/attache-mcp/attache/processor/endpoint/subscription"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
-const (
-	// maxBatch bounds the work that one HTTP request can ask for.
-	maxBatch = 100
-
-	allowedMethods = "GET, POST, DELETE, OPTIONS"
-)
+// maxBatch bounds the work that one HTTP request can ask for.
+const maxBatch = 100
 
 // exchange is one HTTP request and its response.
 type exchange struct {
-	*Endpoint
-	gen *generation
+	endpoint *Endpoint
+	gen      *generation
 	// connected ends when the client leaves.
 	connected context.Context
-	head      *Head
-	out       output
+	head      *transport.Head
+	wire      transport.Wire
+	out       *transport.Writer
+	buffer    admission.Buffer
 
 	caller   *compose.Caller
 	callerID string
 	// expiry is when the caller's token lapses, if it does.
 	expiry time.Time
 	// session is nil for a modern client, and for a legacy one that sent no id.
-	session *session
-
-	// held is the bytes of the body, and crowded whether they went past limits.buffers.
-	held    int64
-	crowded bool
-	// listener is set by a request that becomes an idle stream.
-	listener *listener
+	session *session.Session
+	// stream is set by a request that becomes an idle stream.
+	stream *subscription.Stream
 }
 
-func (x *exchange) serve() {
+func (x *exchange) serveMCP() {
 	head := x.head
-	x.out.acceptsSSE, x.out.prefersSSE = accepts(head.Header["accept"])
-	x.out.limit = x.gen.limits.StreamBytes
-	path := cmp.Or(x.gen.Endpoint.Path.Value, "/mcp")
-	if suffix, ok := strings.CutPrefix(head.Path, resourceMetadataPath); ok {
-		x.serveResourceMetadata(suffix, path)
-		return
-	}
-	if !samePath(head.Path, path) {
-		x.reply(refuse(http.StatusNotFound, mcp.CodeInvalidRequest, "the MCP endpoint is at %s", path))
-		return
-	}
+	revision := mcp.Revision(head.Header[mcp.HeaderVersion])
 	if head.Method != http.MethodOptions {
-		x.out.stats = stats{method: x.provisionalMethod(), era: era(mcp.Revision(head.Header[mcp.HeaderVersion]))}
+		x.out.Count(func(s *transport.Stats) { s.Method, s.Era = x.provisionalMethod(), era.Name(revision) })
 	}
-	if !x.checkOrigin() {
+	if refusal := x.checkOrigin(); refusal != nil {
+		x.respond(*refusal)
 		return
 	}
 	if head.Method == http.MethodOptions {
-		x.preflight()
+		x.respond(response{status: http.StatusNoContent, header: identity.Preflight(head.Header["access-control-request-headers"]), noBody: true})
 		return
 	}
-	if !x.authenticate() {
+	// Before the body is read, so that a stranger can make the process hold nothing.
+	if refusal := x.authenticate(); refusal != nil {
+		x.respond(*refusal)
 		return
 	}
-	switch modern := head.Header[mcp.HeaderVersion] == string(mcp.Revision20260728); {
+	switch modern := revision == mcp.Revision20260728; {
 	case head.Method == http.MethodPost:
 		x.post()
 	case head.Method == http.MethodGet && !modern:
-		x.get()
+		x.respondUnlessStreaming(x.openSessionStream())
 	case head.Method == http.MethodDelete && !modern:
-		x.reply(x.endSession())
+		x.respond(x.endSession())
 	default:
-		x.reply(methodNotAllowed("send MCP requests with POST"))
+		x.respond(methodNotAllowed("send MCP requests with POST"))
 	}
 }
 
-func samePath(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
+func (x *exchange) respondUnlessStreaming(r response) {
+	if x.stream == nil {
+		x.respond(r)
+	}
+}
 
-func methodNotAllowed(advice string) answer {
-	a := refuse(http.StatusMethodNotAllowed, mcp.CodeInvalidRequest, "%s", advice)
-	a.header = []Field{{"allow", "POST"}}
-	return a
+func methodNotAllowed(advice string) response {
+	r := refuse(http.StatusMethodNotAllowed, mcp.CodeInvalidRequest, "%s", advice)
+	r.header = []transport.Field{{Name: "allow", Value: "POST"}}
+	return r
 }
 
 // provisionalMethod names a request for the stats and the audit log until its body has been read.
@@ -99,41 +99,82 @@ func (x *exchange) provisionalMethod() string {
 	return methodTag(x.head.Header[mcp.HeaderMethod])
 }
 
-func era(revision mcp.Revision) string {
-	if revision.Modern() {
-		return "modern"
+func (x *exchange) checkOrigin() *response {
+	origin, fromBrowser := x.head.Header["origin"]
+	if !fromBrowser {
+		return nil
 	}
-	return "legacy"
+	if identity.AllowsOrigin(x.gen.Endpoint, origin) {
+		x.out.Header = identity.CORS(origin)
+		return nil
+	}
+	return x.refuseCaller(http.StatusForbidden, nil, "origin", "the Origin is not one of endpoint.allowed_origins")
+}
+
+func (x *exchange) authenticate() *response {
+	caller, expiry, err := x.gen.auth.Identify(x.head)
+	if err != nil {
+		status, header := x.gen.resource.Challenge(x.head, err)
+		return x.refuseCaller(status, header, "auth", err.Error())
+	}
+	x.caller, x.callerID, x.expiry = caller, caller.ID(), expiry
+	return nil
+}
+
+// refuseCaller audits, counts and answers a request that is refused before its caller is known.
+func (x *exchange) refuseCaller(status int, header []transport.Field, filter, reason string) *response {
+	refusal := &compose.Refusal{Kind: compose.Forbidden, Server: x.gen.outline.Name, Filter: filter, Reason: reason}
+	call := x.gen.NewCall(&compose.Caller{Peer: x.head.Peer})
+	call.Refused(x.provisionalMethod(), refusal)
+	x.out.Count(func(s *transport.Stats) { s.CallID, s.Filter, s.RefusedBy = call.ID, filter, refusal.Server })
+	return &response{status: status, header: header, err: mcp.Errorf(mcp.CodeInvalidRequest, "%s", reason)}
+}
+
+// readBody answers the request itself where it fails, unless the client has left.
+func (x *exchange) readBody(limit config.Bytes) ([]byte, error) {
+	body, err := x.buffer.ReadBody(x.head, x.wire, limit, x.refuseBody)
+	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+		x.refuseBody(err)
+	}
+	return body, err
+}
+
+func (x *exchange) refuseBody(err error) {
+	switch {
+	case errors.Is(err, admission.ErrTooLarge):
+		x.respond(refuse(http.StatusRequestEntityTooLarge, mcp.CodeInvalidRequest, "%v", err))
+	case errors.Is(err, admission.ErrTooSlow):
+		x.respond(refuse(http.StatusRequestTimeout, mcp.CodeInvalidRequest, "%v", err))
+	default:
+		x.respond(unavailable(err))
+	}
 }
 
 func (x *exchange) post() {
 	mediaType, _, _ := strings.Cut(x.head.Header["content-type"], ";")
 	if mediaType != "" && !strings.EqualFold(strings.TrimSpace(mediaType), "application/json") ||
 		cmp.Or(x.head.Header["content-encoding"], "identity") != "identity" {
-		x.reply(refuse(http.StatusUnsupportedMediaType, mcp.CodeInvalidRequest, "send the header Content-Type: application/json, and do not compress the body"))
+		x.respond(refuse(http.StatusUnsupportedMediaType, mcp.CodeInvalidRequest, "send the header Content-Type: application/json, and do not compress the body"))
 		return
 	}
-	defer x.releaseBody()
-	body, ok := x.readBody()
-	if !ok {
+	body, err := x.readBody(x.gen.limits.Request)
+	if err != nil {
 		return
 	}
 	if err := mcp.Validate(body, x.gen.limits.JSONDepth); err != nil {
-		x.reply(badRequest(err))
+		x.respond(badRequest(err))
 		return
 	}
 	if body = bytes.TrimSpace(body); body[0] == '[' {
 		x.batch(body)
 		return
 	}
-	if a := x.receive(body, false); x.listener == nil {
-		x.reply(a)
-	}
+	x.respondUnlessStreaming(x.receive(body, false))
 }
 
 // batch answers its messages in order, one at a time, so that it costs no more than one call.
 func (x *exchange) batch(body jsontext.Value) {
-	x.out.count(func(s *stats) { s.method = "batch" })
+	x.out.Count(func(s *transport.Stats) { s.Method = "batch" })
 	var messages []jsontext.Value
 	for _, message := range rawjson.Elements(body) {
 		if messages = append(messages, message); len(messages) > maxBatch {
@@ -143,62 +184,65 @@ func (x *exchange) batch(body jsontext.Value) {
 	revision, refusal := x.legacyRevision()
 	switch {
 	case refusal != nil:
-		x.reply(*refusal)
+		x.respond(*refusal)
 		return
-	case revision != mcp.Revision20250326:
-		x.reply(badRequest(mcp.Errorf(mcp.CodeInvalidRequest, "only revision %s has batches", mcp.Revision20250326)))
+	case era.CheckBatch(revision) != nil:
+		x.respond(badRequest(era.CheckBatch(revision)))
 		return
 	case len(messages) == 0 || len(messages) > maxBatch:
-		x.reply(badRequest(mcp.Errorf(mcp.CodeInvalidRequest, "a batch must hold 1 to %d messages", maxBatch)))
+		x.respond(badRequest(mcp.Errorf(mcp.CodeInvalidRequest, "a batch must hold 1 to %d messages", maxBatch)))
 		return
 	}
 
-	responses := []byte{'['}
+	responses, limit := []byte{'['}, x.gen.limits.StreamBytes
 	for _, message := range messages {
-		a := x.receive(message, true)
-		if a.silent {
+		r := x.receive(message, true)
+		if r.noBody {
 			continue
 		}
 		before := len(responses)
-		if responses = a.appendTo(rawjson.AppendComma(responses)); len(responses) > int(x.out.limit) {
-			a.err = mcp.Errorf(mcp.CodeInternal, "%v", &compose.LimitError{Limit: "stream_bytes", Value: x.out.limit})
-			responses = a.appendTo(rawjson.AppendComma(responses[:before]))
+		if responses = r.appendTo(rawjson.AppendComma(responses)); len(responses) > int(limit) {
+			r.err = mcp.Errorf(mcp.CodeInternal, "%v", &compose.LimitError{Limit: "stream_bytes", Value: limit})
+			responses = r.appendTo(rawjson.AppendComma(responses[:before]))
 		}
-		x.held += int64(len(responses) - before)
-		x.crowded = x.load.bytes.Add(int64(len(responses)-before)) > int64(x.gen.limits.Buffers)
+		x.buffer.Hold(len(responses) - before)
 	}
 	if len(responses) == 1 {
-		x.reply(accepted)
+		x.respond(accepted)
 		return
 	}
-	x.out.finish(http.StatusOK, nil, append(responses, ']'))
+	x.out.Finish(http.StatusOK, nil, append(responses, ']'))
 }
 
 // receive handles one message of any kind.
-func (x *exchange) receive(data jsontext.Value, batched bool) answer {
+func (x *exchange) receive(data jsontext.Value, batched bool) response {
 	message, err := mcp.Parse(data)
 	if err != nil {
-		return answer{status: http.StatusBadRequest, id: message.ID, err: err}
+		return response{status: http.StatusBadRequest, id: message.ID, err: err}
 	}
-	r := &request{exchange: x, Message: message, batched: batched}
+	r := &request{x: x, Message: era.Message{Message: message, Header: x.head.Header, Batched: batched}}
 	refusal := r.negotiate()
-	x.out.count(func(s *stats) {
-		s.era = era(r.revision)
-		if !batched {
-			s.method = methodTag(message.Method)
-			if message.IsResponse() {
-				s.method = "response"
-			}
+	x.out.Count(func(s *transport.Stats) {
+		s.Era = era.Name(r.Revision)
+		switch {
+		case batched:
+		case message.IsResponse():
+			s.Method = "response"
+		default:
+			s.Method = methodTag(message.Method)
 		}
 	})
-	var a answer
 	switch {
 	case refusal != nil:
-		a = *refusal
+		return r.address(*refusal)
 	case message.IsRequest():
-		a = r.dispatch()
-	default:
-		a = r.deliver(data)
+		return r.address(r.dispatch())
 	}
-	return r.address(a)
+	return r.deliver(data)
+}
+
+func (x *exchange) newCall() *compose.Call {
+	call := x.gen.NewCall(x.caller)
+	call.Budget.InFlight = &x.endpoint.load.Bytes
+	return call
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/attache-mcp/attache/internal/secret"
 	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
 const (
@@ -96,14 +97,14 @@ func (c *cluster) audit(r *compose.Request, decision compose.Decision) error {
 }
 
 // start begins an exchange, and returns once it has ended or is waiting.
-func (c *cluster) start(head *endpoint.Head, chunks ...string) *fakeWire {
+func (c *cluster) start(head *transport.Head, chunks ...string) *fakeWire {
 	w := c.open(head)
 	w.feed(chunks...)
 	return w
 }
 
 // open begins an exchange whose body has yet to come.
-func (c *cluster) open(head *endpoint.Head) *fakeWire {
+func (c *cluster) open(head *transport.Head) *fakeWire {
 	ctx, leave := context.WithCancel(c.t.Context())
 	w := &fakeWire{ctx: ctx, leave: leave, chunks: make(chan chunk, 8)}
 	replica := c.replicas[c.sent%len(c.replicas)]
@@ -125,21 +126,21 @@ func (c *cluster) session(header ...string) func(body string) *fakeWire {
 	return func(body string) *fakeWire { return c.start(post(header...), body) }
 }
 
-func post(header ...string) *endpoint.Head {
-	return withHeader(&endpoint.Head{
+func post(header ...string) *transport.Head {
+	return withHeader(&transport.Head{
 		Method: http.MethodPost, Scheme: "http", Authority: "localhost:8080", Path: "/mcp",
 		Header: map[string]string{"content-type": "application/json", "accept": "application/json, text/event-stream"},
 	}, header...)
 }
 
-func withHeader(head *endpoint.Head, pairs ...string) *endpoint.Head {
+func withHeader(head *transport.Head, pairs ...string) *transport.Head {
 	for i := 0; i < len(pairs); i += 2 {
 		head.Header[pairs[i]] = pairs[i+1]
 	}
 	return head
 }
 
-func modernRequest(method, params, capabilities string, id int) (*endpoint.Head, string) {
+func modernRequest(method, params, capabilities string, id int) (*transport.Head, string) {
 	members := rawjson.Set([]byte(params), rawjson.String(modern), "_meta", mcp.MetaProtocolVersion)
 	members = rawjson.Set(members, []byte(capabilities), "_meta", mcp.MetaClientCapabilities)
 	head := post(mcp.HeaderVersion, modern, mcp.HeaderMethod, method)
@@ -196,11 +197,11 @@ func (w *fakeWire) Read() ([]byte, bool, error) {
 	}
 }
 
-func (w *fakeWire) Reply(status int, header []endpoint.Field, body []byte, stats []endpoint.Field) error {
+func (w *fakeWire) Reply(status int, header []transport.Field, body []byte, stats []transport.Field) error {
 	return errors.Join(w.Open(status, header, nil), w.Close(body, stats))
 }
 
-func (w *fakeWire) Open(status int, header, stats []endpoint.Field) error {
+func (w *fakeWire) Open(status int, header, stats []transport.Field) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.status != 0 {
@@ -222,7 +223,7 @@ func (w *fakeWire) Write(data []byte) error {
 	return w.ctx.Err()
 }
 
-func (w *fakeWire) Close(data []byte, stats []endpoint.Field) error {
+func (w *fakeWire) Close(data []byte, stats []transport.Field) error {
 	defer w.leave()
 	if err := w.Write(data); err != nil {
 		return err
@@ -250,7 +251,7 @@ func (w *fakeWire) expect(t testing.TB, status int, parts ...string) {
 	}
 }
 
-func fieldMap(fields []endpoint.Field) map[string]string {
+func fieldMap(fields []transport.Field) map[string]string {
 	byName := map[string]string{}
 	for _, field := range fields {
 		byName[field.Name] = field.Value
@@ -293,11 +294,11 @@ func (s *flakyStore) Claim(ctx context.Context, key string, value []byte, ttl ti
 	return s.Store.Claim(ctx, key, value, ttl)
 }
 
-func (s *flakyStore) Publish(ctx context.Context, topic string, message []byte) error {
+func (s *flakyStore) Publish(ctx context.Context, message string) error {
 	if err := s.trip(); err != nil {
 		return err
 	}
-	return s.Store.Publish(ctx, topic, message)
+	return s.Store.Publish(ctx, message)
 }
 
 // scriptedServer has a component for each line of the form KIND DEFINITION. What the endpoint

@@ -11,11 +11,11 @@ import (
 
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
-	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
 // serveOnce answers a body for a client that takes only JSON.
-func (c *cluster) serveOnce(head *endpoint.Head, body string) *fakeWire {
+func (c *cluster) serveOnce(head *transport.Head, body string) *fakeWire {
 	ctx, leave := context.WithCancel(context.Background())
 	defer leave()
 	w := &fakeWire{ctx: ctx, leave: leave, chunks: make(chan chunk, 1)}

@@ -18,30 +18,30 @@ const defaultTTL = time.Minute
 
 var scopePublic, scopePrivate = rawjson.String("public"), rawjson.String("private")
 
-func lister(kind compose.Kind, key string) func(*request) answer {
-	return func(r *request) answer {
+func lister(kind compose.Kind, key string) func(*request) response {
+	return func(r *request) response {
 		// Legacy clients ask for lists that were never offered, and take an error badly.
-		if r.revision.Modern() && !r.gen.offers(kind) {
+		if r.Revision.Modern() && !r.x.gen.described.Offers(kind) {
 			return r.methodNotFound()
 		}
-		listing, err := r.gen.List(r.ctx, r.caller, kind)
+		listing, err := r.x.gen.List(r.ctx, r.x.caller, kind)
 		if err != nil {
 			return r.failed(err)
 		}
-		start, ok := pageStart(listing.Components, r.params.Get("cursor"))
+		start, ok := pageStart(listing.Components, r.Members.Get("cursor"))
 		if !ok {
 			return invalidParams("the cursor is unknown: list again from the start")
 		}
-		a := answer{listKey: key, items: r.gen.definitions(listing, r.revision)[start:]}
-		if size := r.gen.Endpoint.PageSize.Value; size > 0 && len(a.items) > size {
-			a.items = a.items[:size]
+		page := response{listKey: key, items: r.x.gen.described.Definitions(listing, r.Revision)[start:]}
+		if size := r.x.gen.Endpoint.PageSize.Value; size > 0 && len(page.items) > size {
+			page.items = page.items[:size]
 			last := listing.Components[start+size-1].Key()
-			a.result = a.result.With("nextCursor", rawjson.String(base64.RawURLEncoding.EncodeToString([]byte(last))))
+			page.result = page.result.With("nextCursor", rawjson.String(base64.RawURLEncoding.EncodeToString([]byte(last))))
 		}
-		if r.revision.Modern() {
-			a.result = append(a.result, r.cacheHints(listing.TTL, listing.Private)...)
+		if r.Revision.Modern() {
+			page.result = append(page.result, r.cacheHints(listing.TTL, listing.Private)...)
 		}
-		return a
+		return page
 	}
 }
 
@@ -56,27 +56,9 @@ func pageStart(components []*compose.Component, cursor jsontext.Value) (int, boo
 	return at + 1, err == nil && at >= 0
 }
 
-// definitions returns a listing's components as a revision lists them.
-func (g *generation) definitions(listing *compose.Listing, revision mcp.Revision) []jsontext.Value {
-	if encoded, ok := listing.Encodings.Load(revision); ok {
-		defs, _ := encoded.([]jsontext.Value)
-		return defs
-	}
-	defs := make([]jsontext.Value, len(listing.Components))
-	known := g.legacyDefs[revision]
-	adapt := func(c *compose.Component) jsontext.Value { return legacyDefinition(c, revision) }
-	for i, component := range listing.Components {
-		if defs[i] = component.Def; !revision.Modern() {
-			defs[i] = known.get(component, adapt)
-		}
-	}
-	listing.Encodings.Store(revision, defs)
-	return defs
-}
-
 // personal reports whether what is served may depend on who asks.
 func (r *request) personal() bool {
-	return r.gen.auth != nil || r.callerID != "" || r.caller.Token != ""
+	return r.x.gen.auth != nil || r.x.callerID != "" || r.x.caller.Token != ""
 }
 
 func (r *request) cacheHints(ttl time.Duration, private bool) rawjson.Object {
@@ -87,21 +69,17 @@ func (r *request) cacheHints(ttl time.Duration, private bool) rawjson.Object {
 	if private || r.personal() {
 		scope = scopePrivate
 	}
-	return rawjson.Object{{Key: "ttlMs", Value: milliseconds(ttl)}, {Key: "cacheScope", Value: scope}}
+	return rawjson.Object{{Key: "ttlMs", Value: mcp.Milliseconds(ttl)}, {Key: "cacheScope", Value: scope}}
 }
 
 // readHints completes a read's cache hints. What answered a question is never to be reused.
 func (r *request) readHints(result rawjson.Object) rawjson.Object {
-	retried := r.params.Get("requestState") != nil || r.params.Get("inputResponses") != nil
+	retried := r.Members.Get("requestState") != nil || r.Members.Get("inputResponses") != nil
 	if ttl, err := strconv.ParseInt(string(result.Get("ttlMs")), 10, 64); err != nil || ttl < 0 || retried {
-		result = result.With("ttlMs", milliseconds(0))
+		result = result.With("ttlMs", mcp.Milliseconds(0))
 	}
 	if rawjson.Text(result.Get("cacheScope")) != "public" || r.personal() || retried {
 		result = result.With("cacheScope", scopePrivate)
 	}
 	return result
-}
-
-func milliseconds(d time.Duration) jsontext.Value {
-	return strconv.AppendInt(nil, max(d.Milliseconds(), 0), 10)
 }

@@ -26,15 +26,15 @@ var traceFormats = []struct {
 // traceContext returns the headers that make upstream requests children of Envoy's span or, where
 // Envoy does not trace, of the client's.
 func (r *request) traceContext() http.Header {
-	if r.head.Span != nil {
-		if header := readTrace(r.head.Span); header != nil {
+	if r.x.head.Span != nil {
+		if header := readTrace(r.x.head.Span); header != nil {
 			return header
 		}
 	}
-	if header := readTrace(func(name string) string { return r.head.Header[name] }); header != nil {
+	if header := readTrace(func(name string) string { return r.x.head.Header[name] }); header != nil {
 		return header
 	}
-	return readTrace(func(name string) string { return rawjson.Text(r.meta.Get(name)) })
+	return readTrace(func(name string) string { return rawjson.Text(r.Meta.Get(name)) })
 }
 
 func readTrace(get func(name string) string) http.Header {

@@ -21,7 +21,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/mcp"
-	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
 var update = flag.Bool("update", false, "rewrite the responses in testdata")
@@ -144,7 +144,7 @@ func (p *player) do(command string) {
 	}
 }
 
-func (p *player) send(head *endpoint.Head, body string) {
+func (p *player) send(head *transport.Head, body string) {
 	maps.Copy(head.Header, p.always)
 	maps.Copy(head.Header, p.next)
 	clear(p.next)

@@ -24,7 +24,7 @@ import (
 	"github.com/attache-mcp/attache/internal/heap"
 	"github.com/attache-mcp/attache/internal/metadata"
 	"github.com/attache-mcp/attache/processor"
-	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
 var (
@@ -82,23 +82,23 @@ func serve() error {
 
 // Envoy keeps the same stats as it does for attache.
 var (
-	listStats = []endpoint.Field{{Name: metadata.Method, Value: "tools/list"}, {Name: metadata.Era, Value: "modern"}}
-	callStats = []endpoint.Field{
+	listStats = []transport.Field{{Name: metadata.Method, Value: "tools/list"}, {Name: metadata.Era, Value: "modern"}}
+	callStats = []transport.Field{
 		{Name: metadata.Method, Value: "tools/call"}, {Name: metadata.Era, Value: "modern"},
 		{Name: metadata.Outcome, Value: "ok"}, {Name: metadata.Server, Value: "bench"}, {Name: metadata.Tool, Value: "tool_0"},
 	}
-	replyHeader = []endpoint.Field{{Name: "content-type", Value: "application/json"}}
+	replyHeader = []transport.Field{{Name: "content-type", Value: "application/json"}}
 )
 
 type floor struct {
 	transport http.RoundTripper
 	fetch     *http.Request
 	reply     []byte
-	stats     []endpoint.Field
+	stats     []transport.Field
 }
 
 // Serve leaves a request that fails unanswered, which Envoy makes a 503.
-func (f *floor) Serve(_ context.Context, _ *endpoint.Head, wire endpoint.Wire) {
+func (f *floor) Serve(_ context.Context, _ *transport.Head, wire transport.Wire) {
 	for last := false; !last; {
 		var err error
 		if _, last, err = wire.Read(); err != nil {

@@ -1,4 +1,6 @@
-package endpoint
+// Package transport is the HTTP side of an exchange, which is one request and its response. It
+// writes the response as one body or as an SSE stream, or has an http.Handler write it.
+package transport
 
 // Head is what is known of an HTTP request before its body.
 type Head struct {

@@ -1,4 +1,4 @@
-package endpoint
+package era
 
 import (
 	"bytes"
@@ -14,8 +14,6 @@ import (
 )
 
 // The pipeline speaks the modern revision. This file says the same things to older clients.
-
-var typeObject = rawjson.String("object")
 
 // legacyDefinition returns a component's definition as an older revision lists it. One definition
 // that a strict client cannot read costs it the whole list.
@@ -45,84 +43,6 @@ func legacyDefinition(component *compose.Component, revision mcp.Revision) jsont
 	return component.Def
 }
 
-// objectSchema gives a schema the form that older revisions demand: it says that it is of an
-// object, and none of its properties is a bare true or false.
-func objectSchema(schema jsontext.Value) jsontext.Value {
-	members := rawjson.Split(schema).With("type", typeObject)
-	properties := rawjson.Split(members.Get("properties"))
-	for i, property := range properties {
-		switch property.Value.Kind() {
-		case 't':
-			properties[i].Value = emptyObject
-		case 'f':
-			properties[i].Value = jsontext.Value(`{"not":{}}`)
-		}
-	}
-	if len(properties) > 0 {
-		members = members.With("properties", properties.JSON())
-	}
-	return members.JSON()
-}
-
-func needsWrapping(outputSchema jsontext.Value) bool {
-	return outputSchema != nil && outputSchema.Kind() != 'n' && rawjson.Text(outputSchema, "type") != "object"
-}
-
-// wrapSchema describes {"result": value}. Definitions stay at the root, where clients look for
-// them, and other references follow what they point to.
-func wrapSchema(schema jsontext.Value) jsontext.Value {
-	wrapper := rawjson.Object{{Key: "type", Value: typeObject}}
-	if schema.Kind() == '{' && !isResource(schema) {
-		inner := rawjson.Split(repoint(schema))
-		for _, keyword := range []string{"$schema", "$defs", "definitions"} {
-			wrapper, inner = wrapper.With(keyword, inner.Get(keyword)), inner.With(keyword, nil)
-		}
-		schema = inner.JSON()
-	}
-	return wrapper.With("properties", wrapValue(schema)).With("required", jsontext.Value(`["result"]`)).JSON()
-}
-
-func wrapValue(value jsontext.Value) jsontext.Value {
-	return rawjson.Object{{Key: "result", Value: value}}.JSON()
-}
-
-// isResource reports whether a schema is the base of its own references, wherever it is put.
-func isResource(schema jsontext.Value) bool {
-	id := rawjson.Text(schema, "$id")
-	return id != "" && id[0] != '#'
-}
-
-// repoint rewrites the references in a schema, or a list of them, for its place under result.
-func repoint(schema jsontext.Value) jsontext.Value {
-	if schema.Kind() == '[' {
-		return mapElements(schema, repoint)
-	}
-	if schema.Kind() != '{' || isResource(schema) {
-		return schema
-	}
-	members := rawjson.Split(schema)
-	for i, member := range members {
-		switch member.Key {
-		case "$ref", "$dynamicRef":
-			pointer, local := strings.CutPrefix(rawjson.Text(member.Value), "#")
-			hoisted := strings.HasPrefix(pointer, "/$defs/") || strings.HasPrefix(pointer, "/%24defs/") || strings.HasPrefix(pointer, "/definitions/")
-			if local && !hoisted && (pointer == "" || pointer[0] == '/') {
-				members[i].Value = rawjson.String("#/properties/result" + pointer)
-			}
-		case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
-			named := rawjson.Split(member.Value)
-			for j := range named {
-				named[j].Value = repoint(named[j].Value)
-			}
-			members[i].Value = named.JSON()
-		case "const", "default", "enum", "examples": // data, not schemas
-		default:
-			members[i].Value = repoint(member.Value)
-		}
-	}
-	return members.JSON()
-}
-
 func elements(array jsontext.Value) []jsontext.Value {
 	var values []jsontext.Value
 	for _, value := range rawjson.Elements(array) {
@@ -139,7 +59,8 @@ func mapElements(array jsontext.Value, change func(jsontext.Value) jsontext.Valu
 	return rawjson.Array(values...)
 }
 
-func legacyResult(result rawjson.Object, op *compose.Request, revision mcp.Revision) rawjson.Object {
+// LegacyResult returns an operation's result as an older revision has it.
+func LegacyResult(result rawjson.Object, op *compose.Request, revision mcp.Revision) rawjson.Object {
 	result = result.With("ttlMs", nil).With("cacheScope", nil)
 	if meta := result.Get("_meta"); rawjson.Get(meta, mcp.MetaServerInfo) != nil {
 		if meta = rawjson.Set(meta, nil, mcp.MetaServerInfo); bytes.Equal(meta, emptyObject) {
@@ -208,8 +129,8 @@ func textBlock(text string) jsontext.Value {
 	return rawjson.Object{{Key: "type", Value: rawjson.String("text")}, {Key: "text", Value: rawjson.String(text)}}.JSON()
 }
 
-// legacyQuestion returns a {method, params} as a request of the server's.
-func legacyQuestion(id, question jsontext.Value) *mcp.Message {
+// LegacyQuestion returns a {method, params} as a request of the server's.
+func LegacyQuestion(id, question jsontext.Value) *mcp.Message {
 	message := &mcp.Message{ID: id, Method: rawjson.Text(question, "method")}
 	if params := rawjson.Get(question, "params"); params.Kind() == '{' {
 		message.Params = params

@@ -1,15 +1,14 @@
-package endpoint
+// Package identity decides who is calling and from which web page, and tells a client that is
+// refused how to get a token.
+package identity
 
 import (
 	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +17,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
-	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/processor/transport"
 )
 
 var (
@@ -26,8 +25,8 @@ var (
 	errSeveralTokens = errors.New("a request must hold exactly one token, in its Authorization header")
 )
 
-// authenticator tells who a caller is from what the file accepts and what Envoy verified.
-type authenticator struct {
+// Authenticator tells who a caller is from what the file accepts and what Envoy verified.
+type Authenticator struct {
 	issuers []*config.JWT
 	tokens  []staticToken
 }
@@ -39,11 +38,12 @@ type staticToken struct {
 	claims  jsontext.Value
 }
 
-func newAuthenticator(auth *config.Auth) *authenticator {
+// NewAuthenticator returns nil for a file without auth.
+func NewAuthenticator(auth *config.Auth) *Authenticator {
 	if auth == nil {
 		return nil
 	}
-	a := &authenticator{issuers: auth.JWT}
+	a := &Authenticator{issuers: auth.JWT}
 	for _, token := range auth.Tokens {
 		a.tokens = append(a.tokens, staticToken{
 			sha256.Sum256([]byte(token.Token.Value)), token.Sub.Value, config.Values(token.Scopes), token.Claims.JSON(),
@@ -52,9 +52,9 @@ func newAuthenticator(auth *config.Auth) *authenticator {
 	return a
 }
 
-// identify returns the caller, and when their token expires, if it does. A nil authenticator
+// Identify returns the caller, and when their token expires, if it does. A nil Authenticator
 // accepts everyone. The error's text is fit for a challenge.
-func (a *authenticator) identify(head *Head) (caller *compose.Caller, expiry time.Time, err error) {
+func (a *Authenticator) Identify(head *transport.Head) (caller *compose.Caller, expiry time.Time, err error) {
 	authorization := head.Header["authorization"]
 	caller = &compose.Caller{Peer: head.Peer, Token: bearer(authorization)}
 	if a == nil {
@@ -106,7 +106,7 @@ func bearer(authorization string) string {
 }
 
 // findStatic compares digests, and all of them, so that its time tells nothing of any token.
-func (a *authenticator) findStatic(presented string) (found *staticToken) {
+func (a *Authenticator) findStatic(presented string) (found *staticToken) {
 	if presented == "" || len(a.tokens) == 0 {
 		return nil
 	}
@@ -121,7 +121,7 @@ func (a *authenticator) findStatic(presented string) (found *staticToken) {
 
 // readClaims checks a verified payload against the file, since a mesh may verify tokens for other
 // issuers and audiences too, and Envoy accepts a token that never expires.
-func (a *authenticator) readClaims(claims map[string]any, caller *compose.Caller) (expiry time.Time, err error) {
+func (a *Authenticator) readClaims(claims map[string]any, caller *compose.Caller) (expiry time.Time, err error) {
 	issuer, err := a.findIssuer(claims)
 	if err != nil {
 		return expiry, err
@@ -150,7 +150,7 @@ func (a *authenticator) readClaims(claims map[string]any, caller *compose.Caller
 	return expiry, nil
 }
 
-func (a *authenticator) findIssuer(claims map[string]any) (*config.JWT, error) {
+func (a *Authenticator) findIssuer(claims map[string]any) (*config.JWT, error) {
 	audiences, isList := claims["aud"].([]any)
 	if !isList {
 		audiences = []any{claims["aud"]}
@@ -166,66 +166,4 @@ func (a *authenticator) findIssuer(claims map[string]any) (*config.JWT, error) {
 		err = errors.New("the token is for another audience")
 	}
 	return nil, err
-}
-
-// rounded reports whether a value holds a number that may have lost digits in Envoy's float64.
-func rounded(value any) bool {
-	switch value := value.(type) {
-	case float64:
-		return math.Abs(value) >= 1<<53
-	case []any:
-		return slices.ContainsFunc(value, rounded)
-	case map[string]any:
-		for _, member := range value {
-			if rounded(member) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// restoreDigits takes each long number from the token's own payload, where that rounds to what
-// Envoy verified. Any other becomes null: rounded, it could be someone else's id.
-func restoreDigits(verified any, written jsontext.Value) any {
-	if !rounded(verified) {
-		return verified
-	}
-	switch verified := verified.(type) {
-	case map[string]any:
-		restored := make(map[string]any, len(verified))
-		for key, member := range verified {
-			restored[key] = restoreDigits(member, rawjson.Get(written, key))
-		}
-		return restored
-	case []any:
-		elements := make([]jsontext.Value, len(verified))
-		for i, element := range rawjson.Elements(written) {
-			if i < len(elements) {
-				elements[i] = element
-			}
-		}
-		restored := make([]any, len(verified))
-		for i := range verified {
-			restored[i] = restoreDigits(verified[i], elements[i])
-		}
-		return restored
-	}
-	if number, err := strconv.ParseFloat(string(written), 64); err == nil && verified == number {
-		return written
-	}
-	return nil
-}
-
-// payloadOf returns a JWT's payload, or nil. It verifies nothing.
-func payloadOf(token string) jsontext.Value {
-	parts := strings.Split(token, ".")
-	if len(parts) != 3 {
-		return nil
-	}
-	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
-	if err != nil || !jsontext.Value(payload).IsValid() {
-		return nil
-	}
-	return payload
 }

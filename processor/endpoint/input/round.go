@@ -1,22 +1,22 @@
-package endpoint
+package input
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/seal"
 	"github.com/attache-mcp/attache/internal/state"
+	"github.com/attache-mcp/attache/processor/endpoint/era"
 )
 
 const (
@@ -40,33 +40,37 @@ type round struct {
 }
 
 // binding ties a state to its caller and to what they asked for, in whatever order of keys.
-func (c *client) binding() []string {
-	args := c.op.Args.Clone()
+func (c *Call) binding() []string {
+	args := c.Op.Args.Clone()
 	_ = args.Format(jsontext.ReorderRawObjects(true)) // it has been validated
 	digest := sha256.Sum256(args)
-	return []string{"requestState", c.callerID, c.Method, c.op.Key, string(digest[:])}
+	return []string{"requestState", c.CallerID, c.Message.Method, c.Op.Key, string(digest[:])}
 }
 
-// resume takes a retry's answers, and puts the call back as its last round left it.
-func (c *client) resume() *answer {
-	given, err := inputResponses(c.params)
-	if err != nil {
-		return new(invalidParams("%v", err))
+// Resume takes a modern retry's answers, and puts the call back as its last round left it. It fails
+// with an *mcp.Error where the client is at fault, and otherwise with the store's error.
+func (c *Call) Resume(ctx context.Context) error {
+	if !c.Message.Revision.Modern() {
+		return nil
 	}
-	sealed := c.params.Get("requestState")
+	given, err := Answers(c.Message)
+	if err != nil {
+		return err
+	}
+	sealed := c.Message.Members.Get("requestState")
 	if sealed == nil || sealed.Kind() == 'n' {
 		c.given = given // a server need not send state, so a client may answer without any
 		return nil
 	}
-	last, err := c.spendRound(rawjson.Text(sealed))
+	last, err := c.spendRound(ctx, rawjson.Text(sealed))
 	if errors.Is(err, state.ErrUnavailable) {
-		return new(c.storeDown(err))
+		return err
 	}
 	if err != nil {
-		return new(invalidParams("requestState %v", err))
+		return mcp.InvalidParams("requestState %v", err)
 	}
-	c.call.ID = last.CallID
-	c.call.Memory.Restore(last.Memory)
+	c.Op.Call.ID = last.CallID
+	c.Op.Call.Memory.Restore(last.Memory)
 	c.given = rawjson.Split(last.Answers)
 	for _, member := range given {
 		if slices.Contains(last.Asked, member.Key) {
@@ -76,26 +80,27 @@ func (c *client) resume() *answer {
 	return nil
 }
 
-func inputResponses(params rawjson.Object) (rawjson.Object, error) {
-	value := params.Get("inputResponses")
-	answers, err := members(value)
+// Answers returns a message's inputResponses.
+func Answers(message *era.Message) (rawjson.Object, error) {
+	value := message.Members.Get("inputResponses")
+	answers, err := era.Split(value)
 	if err != nil {
-		return nil, err
+		return nil, mcp.InvalidParams("%v", err)
 	}
 	if value != nil && value.Kind() != '{' && value.Kind() != 'n' ||
 		slices.ContainsFunc(answers, func(answer rawjson.Member) bool { return answer.Value.Kind() != '{' }) {
-		return nil, errors.New("inputResponses must be an object of results")
+		return nil, mcp.InvalidParams("inputResponses must be an object of results")
 	}
 	return answers, nil
 }
 
 // spendRound opens a state, which works once.
-func (c *client) spendRound(sealed string) (*round, error) {
+func (c *Call) spendRound(ctx context.Context, sealed string) (*round, error) {
 	last, err := c.openRound(sealed)
 	if err != nil {
 		return nil, err
 	}
-	first, err := c.store.Claim(c.life, "round-spent:"+last.Nonce, []byte("1"), roundTTL)
+	first, err := c.Store.Claim(ctx, "round-spent:"+last.Nonce, []byte("1"), roundTTL)
 	switch {
 	case err != nil:
 		return nil, err
@@ -105,19 +110,19 @@ func (c *client) spendRound(sealed string) (*round, error) {
 		return last, nil
 	}
 	key := "round:" + last.Nonce
-	stored, err := c.store.Get(c.life, key)
+	stored, err := c.Store.Get(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	if stored == nil {
 		return nil, seal.ErrExpired
 	}
-	_ = c.store.Delete(c.life, key) // or else it expires
+	_ = c.Store.Delete(ctx, key) // or else it expires
 	return c.openRound(string(stored))
 }
 
-func (c *client) openRound(sealed string) (*round, error) {
-	content, err := c.gen.keys.Open(sealed, c.binding()...)
+func (c *Call) openRound(sealed string) (*round, error) {
+	content, err := c.Keys.Open(sealed, c.binding()...)
 	if err != nil {
 		return nil, err
 	}
@@ -125,13 +130,13 @@ func (c *client) openRound(sealed string) (*round, error) {
 	return &opened, json.Unmarshal(content, &opened)
 }
 
-func (c *client) sealRound(r *round) (string, error) {
+func (c *Call) sealRound(r *round) (string, error) {
 	content, err := json.Marshal(r)
-	return c.gen.keys.Seal(content, time.Now().Add(roundTTL), c.binding()...), err
+	return c.Keys.Seal(content, time.Now().Add(roundTTL), c.binding()...), err
 }
 
 // takeAnswers answers the questions from the retry, or ends the round with those still open.
-func (c *client) takeAnswers(questions rawjson.Object) (rawjson.Object, error) {
+func (c *Call) takeAnswers(questions rawjson.Object) (rawjson.Object, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var answers, open rawjson.Object
@@ -155,37 +160,23 @@ func (c *client) takeAnswers(questions rawjson.Object) (rawjson.Object, error) {
 	return answers, nil
 }
 
-// suspend ends a round with the questions that the call cannot go on without.
-func (c *client) suspend(input *compose.InputRequired) answer {
-	if !c.revision.Modern() || c.op.Op == compose.OpComplete {
-		return c.present(c.op, compose.Reply{Input: input})
-	}
+// Suspend ends a modern call's round, and returns the result that puts the questions to the client.
+func (c *Call) Suspend(ctx context.Context, questions rawjson.Object) (rawjson.Object, error) {
 	c.mu.Lock()
-	next := &round{Nonce: rand.Text(), CallID: c.call.ID, Memory: c.call.Memory.Notes(), Answers: c.partial.JSON()}
+	next := &round{Nonce: rand.Text(), CallID: c.Op.Call.ID, Memory: c.Op.Call.Memory.Notes(), Answers: c.partial.JSON()}
 	c.mu.Unlock()
-	for _, question := range input.Questions {
+	for _, question := range questions {
 		next.Asked = append(next.Asked, question.Key)
 	}
 	sealed, err := c.sealRound(next)
 	if err == nil && len(sealed) > maxCarried {
-		if err = c.store.Set(c.life, "round:"+next.Nonce, []byte(sealed), roundTTL); err == nil {
+		if err = c.Store.Set(ctx, "round:"+next.Nonce, []byte(sealed), roundTTL); err == nil {
 			sealed, err = c.sealRound(&round{Nonce: next.Nonce, Stored: true})
 		}
 	}
-	if err != nil {
-		// No 503, which would invite the client to repeat the steps that have run.
-		c.settle(c.op, nil, err)
-		return refuse(http.StatusOK, mcp.CodeInternal, "the state of call %s cannot be kept for its next round", c.call.ID)
-	}
 	result := rawjson.Object{{Key: "resultType", Value: rawjson.String(mcp.ResultInputRequired)}}
-	if len(input.Questions) > 0 {
-		result = result.With("inputRequests", input.Questions.JSON())
+	if len(questions) > 0 {
+		result = result.With("inputRequests", questions.JSON())
 	}
-	return answer{result: result.With("requestState", rawjson.String(sealed))}
-}
-
-// storeDown logs why the store failed, and keeps its address from the client.
-func (x *exchange) storeDown(err error) answer {
-	x.log.Warn("a request needs the shared state", zap.String("error", x.gen.Secrets.Hide(err.Error())))
-	return unavailable(state.ErrUnavailable)
+	return result.With("requestState", rawjson.String(sealed)), err
 }

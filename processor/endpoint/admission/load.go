@@ -1,0 +1,99 @@
+// Package admission counts the requests, calls, streams and bytes in flight, and refuses those past
+// the limits.
+package admission
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/config"
+)
+
+// ErrDraining refuses work that arrives during a shutdown.
+var ErrDraining = errors.New("attache is shutting down")
+
+// Load counts what is in flight, across snapshots. The zero value is ready to use.
+type Load struct {
+	// Bytes counts what request bodies and calls hold, against limits.buffers.
+	Bytes atomic.Int64
+
+	exchanges, streams atomic.Int64
+	closed             atomic.Bool
+	// lastArrival is when the latest exchange began, in Unix nanoseconds.
+	lastArrival atomic.Int64
+
+	mu        sync.Mutex
+	calls     int
+	perCaller map[string]int
+	perServer map[string]int
+}
+
+// BeginExchange counts an HTTP request until EndExchange.
+func (l *Load) BeginExchange() {
+	l.lastArrival.Store(time.Now().UnixNano())
+	l.exchanges.Add(1)
+}
+
+// EndExchange undoes BeginExchange.
+func (l *Load) EndExchange() { l.exchanges.Add(-1) }
+
+// BeginCall counts a call, if the limits allow one more. Unless it fails, EndCall must follow.
+func (l *Load) BeginCall(caller string, limits *config.Limits) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.closed.Load():
+		return ErrDraining
+	case l.calls >= limits.Calls:
+		return &compose.LimitError{Limit: "calls", Value: limits.Calls}
+	case caller != "" && l.perCaller[caller] >= limits.CallsPerCaller:
+		return &compose.LimitError{Limit: "calls_per_caller", Value: limits.CallsPerCaller}
+	case l.perCaller == nil:
+		l.perCaller = map[string]int{}
+	}
+	l.calls++
+	l.perCaller[caller]++
+	return nil
+}
+
+// EndCall undoes BeginCall.
+func (l *Load) EndCall(caller string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calls--
+	if l.perCaller[caller]--; l.perCaller[caller] == 0 {
+		delete(l.perCaller, caller)
+	}
+}
+
+// BeginStream counts an idle stream, if the limit allows one more. Unless it fails, EndStream must follow.
+func (l *Load) BeginStream(limits *config.Limits) error {
+	if l.streams.Add(1) > int64(limits.Streams) {
+		l.streams.Add(-1)
+		return &compose.LimitError{Limit: "streams", Value: limits.Streams}
+	}
+	return nil
+}
+
+// EndStream undoes BeginStream.
+func (l *Load) EndStream() { l.streams.Add(-1) }
+
+// Close refuses every call from here on.
+func (l *Load) Close() { l.closed.Store(true) }
+
+// AwaitIdle waits, for at most limit, until no exchange is in flight and none has begun for the quiet
+// period. It polls, which keeps the cost on each request's path to two atomics.
+func (l *Load) AwaitIdle(ctx context.Context, quiet, limit time.Duration) {
+	busy := func() bool {
+		return l.exchanges.Load() > 0 || time.Since(time.Unix(0, l.lastArrival.Load())).Abs() < quiet
+	}
+	for start := time.Now(); busy() && time.Since(start) < limit; {
+		if compose.Sleep(ctx, 10*time.Millisecond) != nil {
+			return
+		}
+	}
+}
