@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-serial-runners: true
-  build-tags: [conformance, mesh, soak]
+  build-tags: [conformance, corpus, mesh, real, soak]
 
 linters:
   default: standard

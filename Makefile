@@ -6,7 +6,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-mesh conformance fuzz bench bench-smoke lint dist clean
+.PHONY: help build demo test test-real test-mesh corpus soak conformance fuzz bench bench-smoke lint dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -21,6 +21,13 @@ demo: build ## Serve an example REST API as MCP tools, getting Envoy if none is 
 # -count=1, since the test cache cannot see that the integration tests depend on the binary's source.
 test: ## Run every test, installing Envoy and whatever else they need
 	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 18m ./...
+
+test-real: ## Run attache with real programs, such as Gitea, installing them if need be
+	go test -tags real -count=1 -timeout 18m ./integration/real/...
+
+# For example, CORPUS_FLAGS='-sample 60', or '-documents stripe.com,twilio.com/* -results /tmp/corpus'.
+corpus: ## Serve and call every document of the APIs.guru directory, or those that CORPUS_FLAGS selects
+	go test -tags corpus -count=1 -timeout 0 -v ./integration/corpus $(CORPUS_FLAGS)
 
 SOAK ?= 10m
 soak: ## Run mixed calls through two replicas while they reload and restart, for SOAK (10m), then overload one
@@ -55,7 +62,7 @@ bench-smoke: ## Check in a few seconds that the benchmark works
 	bin/bench/bench -smoke
 
 lint: ## Run go vet and golangci-lint
-	go vet -tags conformance,mesh,soak ./...
+	go vet -tags conformance,corpus,mesh,real,soak ./...
 	"$$(scripts/get-conda golangci-lint golangci-lint=$(GOLANGCI_LINT_VERSION))" run
 
 DIST := attache-$(VERSION)-$(PLATFORM)
