@@ -63,7 +63,8 @@ func (b *Budget) Take(bytes int) error {
 		b.InFlight.Add(-int64(bytes))
 		return ErrOverloaded
 	}
-	if b.held.Add(int64(bytes)); b.released.Load() {
+	b.held.Add(int64(bytes))
+	if b.released.Load() {
 		b.Release() // a reader that outlived its call must not keep the bytes for ever
 	}
 	return nil
@@ -71,7 +72,8 @@ func (b *Budget) Take(bytes int) error {
 
 // Release returns the call's bytes to the process once it has ended.
 func (b *Budget) Release() {
-	if b.released.Store(true); b.InFlight != nil {
+	b.released.Store(true)
+	if b.InFlight != nil {
 		b.InFlight.Add(-b.held.Swap(0))
 	}
 }

@@ -44,15 +44,6 @@ type Terms struct {
 // ErrCannotAsk means that the client did not declare the capability that a question needs.
 var ErrCannotAsk = errors.New("the client cannot answer this kind of question")
 
-// InputRequired ends a round of a modern client's call. The client repeats the call with its
-// answers, and the call finds its Memory as this round left it.
-type InputRequired struct {
-	// Questions may be empty, which asks the client only to call again.
-	Questions rawjson.Object
-}
-
-func (*InputRequired) Error() string { return "the call needs input from the client" }
-
 // Mute is a Client that wants nothing and can answer nothing.
 type Mute struct{}
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/health"
+	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -21,9 +22,9 @@ type Env struct {
 	Problems *config.Problems
 	// Offline is set where nothing may be fetched or started while compiling.
 	Offline bool
-	// Patient is set for a command that runs once. It has no other callers to serve meanwhile and no
+	// WaitForUpstreams is set for a command that runs once. It has no other callers to serve meanwhile and no
 	// earlier list to fall back on, so it waits for an upstream until that itself times out.
-	Patient bool
+	WaitForUpstreams bool
 
 	// Transport sends a request as this server, under its egress rules. It adds no credentials,
 	// follows no redirects and decompresses nothing. It fails with an *outbound.Error.
@@ -32,7 +33,7 @@ type Env struct {
 	// Health takes each part that can fail at run time. It may be nil.
 	Health *health.Registry
 	// Lease holds what should outlive this snapshot if the next one wants it too.
-	Lease *Lease
+	Lease *lease.Lease
 	Log   *zap.Logger
 	// Sleep waits out a backoff or a poll's interval. Test cases replace it, so as not to wait.
 	Sleep func(ctx context.Context, d time.Duration) error

@@ -8,10 +8,8 @@ import (
 // filtered is a server behind its filters.
 type filtered struct {
 	Server
-	filters []Filter
-
-	wholeList, nested bool
-	labels            []func(context.Context, *Caller) (Labels, error)
+	filters   []Filter
+	wholeList bool
 }
 
 // Filtered returns a server whose lists and requests pass the filters, the first being outermost.
@@ -19,23 +17,15 @@ func Filtered(server Server, filters []Filter) Server {
 	if len(filters) == 0 {
 		return server
 	}
-	f := &filtered{Server: server, filters: filters}
-	for _, filter := range filters {
-		f.wholeList = f.wholeList || filter.WholeList
-		f.nested = f.nested || filter.Nested
-		if filter.Labels != nil {
-			f.labels = append(f.labels, filter.Labels)
-		}
-	}
-	return f
+	return &filtered{server, filters, slices.ContainsFunc(filters, func(f Filter) bool { return f.WholeList })}
 }
 
-func (f *filtered) List(ctx context.Context, caller *Caller, kind Kind) (*Listing, error) {
-	listing, err := f.Server.List(ctx, caller, kind)
+func (f *filtered) List(ctx context.Context, call *Call, kind Kind) (*Listing, error) {
+	listing, err := f.Server.List(ctx, call, kind)
 	if err != nil {
 		return nil, err
 	}
-	visible, err := f.visible(ctx, caller, listing.Components, nil)
+	visible, err := f.visible(ctx, call, listing.Components, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -44,14 +34,14 @@ func (f *filtered) List(ctx context.Context, caller *Caller, kind Kind) (*Listin
 
 // visible passes components through the filters from the inside out, as a list travels.
 // Where wanted is set, the filter that hides it refuses.
-func (f *filtered) visible(ctx context.Context, caller *Caller, components []*Component, wanted *Component) ([]*Component, error) {
+func (f *filtered) visible(ctx context.Context, call *Call, components []*Component, wanted *Component) ([]*Component, error) {
 	for i := range slices.Backward(f.filters) {
 		filter := &f.filters[i]
 		if filter.Visible == nil {
 			continue
 		}
 		var err error
-		if components, err = filter.Visible(ctx, caller, components); err != nil {
+		if components, err = filter.Visible(ctx, call, components); err != nil {
 			return nil, err
 		}
 		if wanted != nil && !slices.ContainsFunc(components, wanted.sameKey) {
@@ -66,54 +56,26 @@ func (f *filtered) visible(ctx context.Context, caller *Caller, components []*Co
 
 func (c *Component) sameKey(other *Component) bool { return c.Key() == other.Key() }
 
-func (f *filtered) Resolve(ctx context.Context, caller *Caller, kind Kind, key string) (*Component, Handler, error) {
-	component, handle, err := f.Server.Resolve(ctx, caller, kind, key)
+func (f *filtered) Resolve(ctx context.Context, call *Call, kind Kind, key string) (Route, error) {
+	route, err := f.Server.Resolve(ctx, call, kind, key)
 	if err != nil {
-		return nil, nil, err
+		return Route{}, err
 	}
+	component := route.Component
 	among := []*Component{component}
 	if f.wholeList {
-		listing, err := f.Server.List(ctx, caller, component.Kind)
+		listing, err := f.Server.List(ctx, call, component.Kind)
 		if err != nil {
-			return nil, nil, err
+			return Route{}, err
 		}
-		if among = listing.Components; component.Unlisted {
+		among = listing.Components
+		if component.Unlisted {
 			among = append(slices.Clip(among), component)
 		}
 	}
-	if _, err := f.visible(ctx, caller, among, component); err != nil {
-		return nil, nil, err
+	if _, err := f.visible(ctx, call, among, component); err != nil {
+		return Route{}, err
 	}
-	return component, f.enter(component, f.wrap(component, handle, false)), nil
-}
-
-func (f *filtered) wrap(component *Component, handle Handler, onlyNested bool) Handler {
-	for i := range slices.Backward(f.filters) {
-		if filter := &f.filters[i]; filter.Wrap != nil && (filter.Nested || !onlyNested) {
-			handle = filter.Wrap(component, handle)
-		}
-	}
-	return handle
-}
-
-// enter notes on a request what it must carry inward from these filters.
-func (f *filtered) enter(component *Component, handle Handler) Handler {
-	// A step of this server's own tool comes back in through Resolve, and needs no following.
-	follow := f.nested && component.Origin != f.Outline().Name
-	if !follow && f.labels == nil {
-		return handle
-	}
-	return func(ctx context.Context, r *Request) (*Result, error) {
-		next := *r
-		next.labels = slices.Concat(r.labels, f.labels)
-		if follow {
-			next.outer = func(nested *Component, handle Handler) Handler {
-				if handle = f.wrap(nested, handle, true); r.outer != nil {
-					return r.outer(nested, handle)
-				}
-				return handle
-			}
-		}
-		return handle(ctx, &next)
-	}
+	route.Hops = append(route.Hops, Hop{Key: key, component: component, filters: f.filters})
+	return route, nil
 }

@@ -3,7 +3,6 @@ package compose
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -28,37 +27,6 @@ func (o *Outline) Has(kind Kind) bool { return o.Open[kind] || len(o.Declared[ki
 
 // Scope is an OAuth scope with what it allows.
 type Scope struct{ Name, Description string }
-
-// section returns a part's instructions under a heading, since they speak of components by the
-// names that the part gave them.
-func (o *Outline) section(prefix string) string {
-	if o.Instructions == "" {
-		return ""
-	}
-	return "\n\n## " + cmp.Or(prefix, o.Name) + "\n\n" + strings.TrimSpace(strings.ReplaceAll("\n"+o.Instructions, "\n##", "\n###"))
-}
-
-// absorb adds what a part brings, apart from its components and instructions. What is already here wins.
-func (o *Outline) absorb(part *Outline) {
-	for _, scope := range part.Scopes {
-		o.Publish(scope)
-	}
-	for _, extension := range part.Extensions {
-		settings := rawjson.Split(extension.Value)
-		for key, value := range rawjson.Members(o.Extensions.Get(extension.Key)) {
-			settings = settings.With(key, value)
-		}
-		o.Extensions = o.Extensions.With(extension.Key, settings.JSON())
-	}
-	for _, name := range part.Servers {
-		if !slices.Contains(o.Servers, name) {
-			o.Servers = append(o.Servers, name)
-		}
-	}
-	for kind, open := range part.Open {
-		o.Open[kind] = o.Open[kind] || open
-	}
-}
 
 // Publish adds a scope, or the description of one that has none yet.
 func (o *Outline) Publish(scope Scope) {

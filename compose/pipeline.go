@@ -1,62 +1,75 @@
 package compose
 
 import (
+	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
-// maxNesting bounds tools that call tools. A load rejects the cycles that it can see.
-const maxNesting = 32
-
-// Invoke takes a request through the whole pipeline of a server: find the component, check its
-// scopes, prepare the arguments, then the filters and the component itself. Every operation,
-// whatever its origin, comes through here.
-//
-// Where inspect is set, it may refuse the request once the component is known.
-func Invoke(ctx context.Context, server Server, r *Request, inspect func(*Component) error) (*Result, error) {
-	entered := *r
-	entered.entry = nil // a handler may pass its own request on, for another component
-	result, err := entered.invoke(ctx, server, inspect)
-	if refusal, ok := errors.AsType[*Refusal](err); ok && !entered.wasRecorded(refusal) {
-		entered.recordRefusal(refusal)
-	}
-	return result, err
+// pipeline is one request on its way through the stages.
+type pipeline struct {
+	// request is as its sender named it, with the arguments as they stand.
+	request Request
+	route   Route
+	// uses are the filters that apply to the request, outermost first.
+	uses []Use
+	// timeout is the filter with the shortest timeout on the route, if any has one.
+	timeout *Filter
 }
 
-func (r *Request) invoke(ctx context.Context, server Server, inspect func(*Component) error) (*Result, error) {
-	component, handle, err := server.Resolve(ctx, r.Caller, r.Kind, r.Key)
-	if err != nil {
+// run is what happens to every request, whether it comes from a client, a step or a command.
+func (p *pipeline) run(ctx context.Context, server Server) (*Result, error) {
+	if err := p.resolve(ctx, server); err != nil {
 		return nil, err
 	}
-	r.entry = component
+	if err := checkScopes(p.request.Caller, p.route.Component); err != nil {
+		return nil, err
+	}
+	if err := p.inspect(); err != nil {
+		return nil, err
+	}
+	if err := p.takeShare(); err != nil {
+		return nil, err
+	}
+	defer p.returnShare()
+	if err := p.prepareArguments(ctx, &p.request, p.route.Component); err != nil {
+		return nil, err
+	}
+	if err := p.filterInbound(ctx); err != nil {
+		return nil, err
+	}
+	timed, cancel := p.startTimeout(ctx)
+	defer cancel()
+	if err := p.passGates(timed); err != nil {
+		return nil, p.releaseGates(ctx, err)
+	}
+	if err := p.announceSend(timed); err != nil {
+		return nil, p.releaseGates(ctx, err)
+	}
+	if err := p.recordAllowed(); err != nil {
+		return nil, p.releaseGates(ctx, err)
+	}
+	result, err := p.runComponent(timed)
+	if Suspended(err) != nil {
+		p.rememberSent()
+		return nil, err
+	}
+	return p.filterOutbound(ctx, result, err)
+}
+
+// resolve finds the component. One that a filter hides from the caller is not found.
+func (p *pipeline) resolve(ctx context.Context, server Server) (err error) {
+	r := &p.request
+	if p.route, err = server.Resolve(ctx, r.Call, r.Kind, r.Key); err != nil {
+		return err
+	}
+	r.entry = p.route.Component
 	if r.Path == "" {
-		r.Target = component
+		r.Target = r.entry
 	}
-	if err := checkScopes(r.Caller, component); err != nil {
-		return nil, err
-	}
-	if inspect != nil {
-		if err := inspect(component); err != nil {
-			return nil, err
-		}
-	}
-	prepared, err := r.Rewrite(ctx, component, r.Args)
-	if err != nil {
-		return nil, err
-	}
-	if r.outer != nil {
-		handle = r.outer(component, handle)
-	}
-	return handle(ctx, prepared)
-}
-
-// wasRecorded reports whether a nested Invoke has already recorded the refusal, and notes it.
-func (r *Request) wasRecorded(refusal *Refusal) bool {
-	return r.lastRefusal.Swap(refusal) == refusal && refusal.Filter != ""
+	return nil
 }
 
 func checkScopes(caller *Caller, component *Component) error {
@@ -69,60 +82,179 @@ func checkScopes(caller *Caller, component *Component) error {
 	}
 }
 
-// CallTool makes a step's call to a tool of server, as the same caller and on the same budget.
-// The step's name must tell it from every other call that this request makes.
-func (r *Request) CallTool(ctx context.Context, server Server, step, tool string, args jsontext.Value) (*Result, error) {
-	if strings.Count(r.Path, "/") >= maxNesting {
-		return nil, fmt.Errorf("tools call tools more than %d deep", maxNesting)
+func (p *pipeline) inspect() error {
+	if p.request.inspect == nil {
+		return nil
 	}
-	step += "/"
-	return Invoke(ctx, server, &Request{
-		Call: r.Call, Client: stepClient{r.Client, step},
-		Op: OpCall, Kind: Tool, Key: tool, Args: args,
-		Path: r.Path + step, labels: r.labels, outer: r.outer,
-	}, nil)
+	return p.request.inspect(p.route.Component)
 }
 
-// dispatching is a server with the last stage of the pipeline in front of its handlers.
-type dispatching struct{ Server }
-
-func (d *dispatching) Resolve(ctx context.Context, caller *Caller, kind Kind, key string) (*Component, Handler, error) {
-	component, handle, err := d.Server.Resolve(ctx, caller, kind, key)
-	if err != nil {
-		return nil, nil, err
+// takeShare counts the call against the component's server, so that a slow one cannot hold every call.
+func (p *pipeline) takeShare() error {
+	if p.route.Component.Forwards {
+		return nil
 	}
-	return component, func(ctx context.Context, r *Request) (*Result, error) {
-		passed, err := r.pass(ctx, component, r.gates)
-		if err != nil {
-			return nil, err
+	return p.request.Shares.enter(p.request.Call, p.route.Component.Origin)
+}
+
+func (p *pipeline) returnShare() {
+	if !p.route.Component.Forwards {
+		p.request.Shares.leave(p.request.Call, p.route.Component.Origin)
+	}
+}
+
+// prepareArguments applies overrides and defaults to r's arguments and validates them. They become
+// the arguments of the request.
+func (p *pipeline) prepareArguments(ctx context.Context, r *Request, component *Component) (err error) {
+	r.Args = objectOrEmpty(r.Args)
+	args := r.Args
+	if component.Prepare != nil && r.Op != OpComplete {
+		if args, err = component.Prepare(ctx, r); err != nil {
+			return err
 		}
-		return handle(ctx, passed)
-	}, nil
+	}
+	p.request.Args = args
+	return nil
 }
 
-// pass takes a request through gates and returns it ready to send, or else leaves nothing taken.
-func (r *Request) pass(ctx context.Context, component *Component, gates []gate) (*Request, error) {
-	if len(gates) == 0 {
-		return r.allow(ctx, component)
+// filterInbound runs each filter's Before and Judge, outermost first.
+func (p *pipeline) filterInbound(ctx context.Context) error {
+	p.selectFilters()
+	for i := range p.uses {
+		u := &p.uses[i]
+		u.Args = p.request.Args
+		if err := u.Filter.Before.run(ctx, u); err != nil {
+			return err
+		}
+		u.skippedBefore = !u.Applied
+		if !bytes.Equal(u.Args, p.request.Args) {
+			if err := p.rewriteArguments(ctx, u, p.uses[:i]); err != nil {
+				return err
+			}
+		}
+		if err := u.Filter.Judge.run(ctx, u); err != nil {
+			return err
+		}
 	}
-	if err := gates[0].judge(ctx, r.Args); err != nil {
+	return nil
+}
+
+// rewriteArguments validates the arguments that a filter wrote, and has the earlier filters judge them.
+func (p *pipeline) rewriteArguments(ctx context.Context, by *Use, earlier []Use) error {
+	written := *by.Request
+	written.Args = by.Args
+	if err := p.prepareArguments(ctx, &written, by.Component); err != nil {
+		return err
+	}
+	args := p.request.Args
+	by.Args = args
+	for i := range earlier {
+		u := &earlier[i]
+		if bytes.Equal(u.Args, args) {
+			continue
+		}
+		u.Args = args
+		// A filter that selects only the new arguments can still refuse them, but not change them.
+		if u.skippedBefore {
+			if err := u.Filter.Before.run(ctx, u); err != nil {
+				return err
+			}
+			if !bytes.Equal(u.Args, args) {
+				return u.Filter.Refuse("cannot decide: it would change arguments that a later filter wrote; list it after that filter")
+			}
+		}
+		if err := u.Filter.Judge.run(ctx, u); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pipeline) startTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if p.timeout == nil {
+		return ctx, func() {}
+	}
+	cause := fmt.Errorf("timed out: server %q allows a call %v: %w", p.timeout.Server, p.timeout.Timeout, context.DeadlineExceeded)
+	return context.WithTimeoutCause(ctx, p.timeout.Timeout, cause)
+}
+
+// passGates runs each filter's Gate. They come after every Judge, so that a person is asked once
+// and about what will really be sent, and a quota counts nothing that another filter refuses.
+func (p *pipeline) passGates(ctx context.Context) error {
+	for i := range p.uses {
+		u := &p.uses[i]
+		u.Args = p.request.Args
+		if err := u.Filter.Gate.run(ctx, u); err != nil {
+			return err
+		}
+		u.passedGate = true
+	}
+	return nil
+}
+
+// releaseGates gives back what the gates took for a request that cause has stopped, and returns cause.
+func (p *pipeline) releaseGates(ctx context.Context, cause error) error {
+	for i := range slices.Backward(p.uses) {
+		if u := &p.uses[i]; u.passedGate && u.Filter.Release != nil {
+			u.Filter.Release(context.WithoutCancel(ctx), u)
+		}
+	}
+	return cause
+}
+
+// announceSend runs each filter's Send, which may stand between the component and the client.
+func (p *pipeline) announceSend(ctx context.Context) error {
+	for i := range p.uses {
+		u := &p.uses[i]
+		u.Client = p.request.Client
+		if err := u.Filter.Send.run(ctx, u); err != nil {
+			return err
+		}
+		p.request.Client = u.Client
+	}
+	return nil
+}
+
+// recordAllowed writes to the audit log, which may refuse a request that it cannot record.
+func (p *pipeline) recordAllowed() error {
+	if p.route.Component.Forwards {
+		return nil
+	}
+	return p.request.Record(Decision{Verdict: Allow, Server: p.route.Component.Origin})
+}
+
+// runComponent runs the handler, inside the Around of each filter that has one.
+func (p *pipeline) runComponent(ctx context.Context) (*Result, error) {
+	handle := p.route.Handle
+	for i := range slices.Backward(p.uses) {
+		if u := &p.uses[i]; u.Filter.Around != nil {
+			next := handle
+			handle = func(ctx context.Context, r *Request) (*Result, error) {
+				return u.Filter.Around(ctx, u, func(ctx context.Context) (*Result, error) { return next(ctx, r) })
+			}
+		}
+	}
+	return handle(ctx, &p.request)
+}
+
+// filterOutbound runs each filter's After, innermost first. Each sees the result with its URIs as
+// its own server names them.
+func (p *pipeline) filterOutbound(ctx context.Context, result *Result, err error) (*Result, error) {
+	renamed := 0 // the hops that the result has come out through
+	for i := range slices.Backward(p.uses) {
+		u := &p.uses[i]
+		if u.Filter.After == nil || err != nil && !u.Filter.SeesErrors {
+			continue
+		}
+		result, renamed = renameResult(p.route.Hops[renamed:u.hop], result), u.hop
+		u.Result, u.Err = result, err
+		if refusal := u.Filter.After(ctx, u); refusal != nil {
+			u.Result, u.Err = nil, refusal
+		}
+		result, err = u.Result, u.Err
+	}
+	if err != nil {
 		return nil, err
 	}
-	passed, err := r.pass(ctx, component, gates[1:])
-	if err != nil && gates[0].release != nil {
-		gates[0].release(context.WithoutCancel(ctx))
-	}
-	return passed, err
-}
-
-func (r *Request) allow(ctx context.Context, component *Component) (*Request, error) {
-	for _, send := range r.sends {
-		client, err := send(ctx, r.Client)
-		if err != nil {
-			return nil, err
-		}
-		next := *r
-		next.Client, r = client, &next
-	}
-	return r, r.Record(Decision{Verdict: Allow, Server: component.Origin})
+	return renameResult(p.route.Hops[renamed:], result), nil
 }

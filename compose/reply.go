@@ -27,14 +27,16 @@ func (r *Request) Reply(result *Result, err error) Reply {
 	if err == nil && !result.IsError() {
 		return Reply{Result: result, Outcome: OutcomeOK}
 	}
-	if input, ok := errors.AsType[*InputRequired](err); ok {
+	if input := Suspended(err); input != nil {
 		return Reply{Input: input, Outcome: OutcomeOK}
 	}
 	cause := err
 	if err == nil {
 		cause = result.Cause
 	}
-	reply := Reply{Outcome: outcomeOf(cause), Overloaded: errors.Is(cause, ErrOverloaded)}
+	// A step that finds its server busy fails its workflow with a result, which says what was written.
+	_, busy := errors.AsType[*ShareError](err)
+	reply := Reply{Outcome: outcomeOf(cause), Overloaded: busy || errors.Is(cause, ErrOverloaded)}
 	if err != nil {
 		reply.Refusal, _ = errors.AsType[*Refusal](err)
 		if failure := r.protocolError(err, reply.Refusal); failure != nil {

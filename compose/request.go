@@ -3,7 +3,6 @@ package compose
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -47,17 +46,12 @@ type Request struct {
 	// entry is the component as the request first named it, which is how the audit log names it.
 	entry *Component
 	// method stands in for Op's in the record of a request that is none of the operations.
-	method string
-	judges []Judge
-	gates  []gate
-	sends  []Send
-	labels []func(context.Context, *Caller) (Labels, error)
-	// outer wraps a step's call in the outer servers' filters that follow nested calls.
-	outer func(*Component, Handler) Handler
+	method  string
+	inspect func(*Component) error
+	// entered is the hops that the request has come in through, innermost first. Those of a call
+	// made by a step are followed by its workflow's.
+	entered []Hop
 }
-
-// Judge passes or refuses a request's arguments.
-type Judge func(ctx context.Context, args jsontext.Value) error
 
 // Entry returns the component as the request first named it, or nil if none was found.
 func (r *Request) Entry() *Component { return r.entry }
@@ -65,72 +59,24 @@ func (r *Request) Entry() *Component { return r.entry }
 // Method returns the request's MCP method.
 func (r *Request) Method() string { return cmp.Or(r.method, r.Op.Method()) }
 
-// Rejudged returns a request that runs judge again whenever its arguments are rewritten.
-func (r *Request) Rejudged(judge Judge) *Request {
-	next := *r
-	next.judges = append(slices.Clip(r.judges), judge)
-	return &next
-}
-
-// Gated returns a request that runs judge once, on the final arguments, when every filter has let
-// it in. It suits a judge too costly to repeat, such as a person.
-func (r *Request) Gated(judge Judge) *Request { return r.Reserved(judge, nil) }
-
-// Reserved is Gated for a judge that takes something, such as quota. If a later gate or the audit
-// log then stops the request, release runs to give it back.
-func (r *Request) Reserved(judge Judge, release func(context.Context)) *Request {
-	next := *r
-	next.gates = append(slices.Clip(r.gates), gate{judge, release})
-	return &next
-}
-
-// Send runs just before a component does, and returns the client that the component is to talk to.
-type Send func(context.Context, Client) (Client, error)
-
-// OnSend returns a request that runs send once nothing else can refuse it.
-func (r *Request) OnSend(send Send) *Request {
-	next := *r
-	next.sends = append(slices.Clip(r.sends), send)
-	return &next
-}
-
-type gate struct {
-	judge   Judge
-	release func(context.Context)
-}
-
-// Rewrite returns a request for component with other arguments, once they have been validated and
-// have passed every judge that passed the old ones.
-func (r *Request) Rewrite(ctx context.Context, component *Component, args jsontext.Value) (*Request, error) {
-	next := *r
-	next.Args = objectOrEmpty(args)
-	if component.Prepare != nil && r.Op != OpComplete {
-		prepared, err := component.Prepare(ctx, &next)
-		if err != nil {
-			return nil, err
-		}
-		next.Args = prepared
-	}
-	for _, judge := range r.judges {
-		if err := judge(ctx, next.Args); err != nil {
-			return nil, err
-		}
-	}
-	return &next, nil
-}
-
 // Labels is what a caller has been exposed to, as flow filters track it.
 type Labels struct{ Tainted, Sensitive bool }
 
 // Labels returns the caller's labels under every flow filter of the servers entered so far.
 func (r *Request) Labels(ctx context.Context) (Labels, error) {
 	var all Labels
-	for _, read := range r.labels {
-		labels, err := read(ctx, r.Caller)
-		if err != nil {
-			return Labels{}, err
+	for _, hop := range r.entered {
+		for i := range hop.filters {
+			read := hop.filters[i].Labels
+			if read == nil {
+				continue
+			}
+			labels, err := read(ctx, r.Caller)
+			if err != nil {
+				return Labels{}, err
+			}
+			all = Labels{all.Tainted || labels.Tainted, all.Sensitive || labels.Sensitive}
 		}
-		all = Labels{all.Tainted || labels.Tainted, all.Sensitive || labels.Sensitive}
 	}
 	return all, nil
 }

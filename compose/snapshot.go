@@ -19,11 +19,13 @@ type Snapshot struct {
 	Filters []Filter
 	// Audit, where set, records a decision. An error from it refuses the request.
 	Audit func(*Request, Decision) error
+	// OnStep, where set, is told of each call that a step has made. It must not block.
+	OnStep func(StepCall)
 }
 
-// NewCall begins one request of a caller's. Put it in the context with WithCall.
+// NewCall begins one request of a caller's.
 func (s *Snapshot) NewCall(caller *Caller) *Call {
-	call := &Call{ID: uuid.NewString(), Caller: caller, audit: s.Audit}
+	call := &Call{ID: uuid.NewString(), Caller: caller, audit: s.Audit, onStep: s.OnStep}
 	call.Budget.Limits = &s.Endpoint.Limits
 	call.Secrets.Parent = s.Secrets
 	call.Secrets.Add(caller.Token, "${principal.token}")
@@ -37,7 +39,7 @@ func (s *Snapshot) Admit(ctx context.Context, call *Call, method string) error {
 		if admit == nil {
 			continue
 		}
-		if err := admit(ctx, call.Caller, method); err != nil {
+		if err := admit(ctx, call, method); err != nil {
 			if refusal, ok := errors.AsType[*Refusal](err); ok {
 				call.Refused(method, refusal)
 			}
@@ -48,25 +50,25 @@ func (s *Snapshot) Admit(ctx context.Context, call *Call, method string) error {
 }
 
 // List returns what a caller sees of one kind: nothing that needs a scope they lack.
-func (s *Snapshot) List(ctx context.Context, caller *Caller, kind Kind) (*Listing, error) {
-	listing, err := s.Server.List(ctx, caller, kind)
+func (s *Snapshot) List(ctx context.Context, call *Call, kind Kind) (*Listing, error) {
+	listing, err := s.Server.List(ctx, call, kind)
 	if err != nil || s.Endpoint.ListUnscoped.Value {
 		return listing, err
 	}
-	return listing.With(Keep(listing.Components, func(c *Component) bool { return caller.Holds(c.Scopes) })), nil
+	return listing.With(Where(listing.Components, func(c *Component) bool { return call.Caller.Holds(c.Scopes) })), nil
 }
 
 // Find returns a component that the caller may use, without using it, as a subscription needs.
-func (s *Snapshot) Find(ctx context.Context, caller *Caller, kind Kind, key string) (*Component, error) {
-	component, _, err := s.Server.Resolve(ctx, caller, kind, key)
+func (s *Snapshot) Find(ctx context.Context, call *Call, kind Kind, key string) (*Component, error) {
+	route, err := s.Server.Resolve(ctx, call, kind, key)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkScopes(caller, component); err != nil {
+	if err := checkScopes(call.Caller, route.Component); err != nil {
 		return nil, err
 	}
-	if component.Unwatched {
+	if route.Component.Unwatched {
 		return nil, Invalidf("the resource takes no subscriptions")
 	}
-	return component, nil
+	return route.Component, nil
 }

@@ -8,6 +8,9 @@ type Entry struct {
 	Handle Handler
 }
 
+// Route returns the way to the entry from the server that holds it.
+func (e Entry) Route() Route { return Route{Component: e.Component, Handle: e.Handle} }
+
 // Static is a server whose components are all known at load.
 type Static struct {
 	outline  Outline
@@ -15,7 +18,7 @@ type Static struct {
 	byKey    [len(Kinds)]map[string]Entry
 }
 
-// NewStatic returns a server of the entries. A Node reports any key that is used twice.
+// NewStatic returns a server of the entries. Merging reports any key that is used twice.
 func NewStatic(entries ...Entry) *Static {
 	s := &Static{}
 	for _, kind := range Kinds {
@@ -35,23 +38,23 @@ func NewStatic(entries ...Entry) *Static {
 func (s *Static) Outline() *Outline { return &s.outline }
 
 // List implements Server.
-func (s *Static) List(_ context.Context, _ *Caller, kind Kind) (*Listing, error) {
+func (s *Static) List(_ context.Context, _ *Call, kind Kind) (*Listing, error) {
 	return s.listings[kind], nil
 }
 
 // Resolve implements Server. Of the templates that match a URI, the first wins.
-func (s *Static) Resolve(_ context.Context, _ *Caller, kind Kind, key string) (*Component, Handler, error) {
+func (s *Static) Resolve(_ context.Context, _ *Call, kind Kind, key string) (Route, error) {
 	if entry, ok := s.byKey[kind][key]; ok {
-		return entry.Component, entry.Handle, nil
+		return entry.Route(), nil
 	}
 	if kind == Resource {
 		for _, template := range s.outline.Declared[Template] {
 			if template.Matches(key) {
-				return template, s.byKey[Template][template.URI].Handle, nil
+				return s.byKey[Template][template.URI].Route(), nil
 			}
 		}
 	}
-	return nil, nil, ErrNotFound
+	return Route{}, ErrNotFound
 }
 
 // Watch implements Server. Only a reload changes a static server.

@@ -42,7 +42,7 @@ func BenchmarkListOf500(b *testing.B) {
 	s, ann := serve(b, nil, file), caller("ann")
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := s.List(b.Context(), ann, compose.Tool); err != nil {
+		if _, err := s.List(b.Context(), s.NewCall(ann), compose.Tool); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -23,7 +23,7 @@ import (
 
 // Settings is a pointer to one kind's own keys, which stand beside those of rule.Settings.
 type Settings interface {
-	Compile(*rule.Rule) rule.Stages
+	Compile(*rule.Rule) rule.Behavior
 }
 
 // Kind is a kind of filter.

@@ -175,7 +175,7 @@ func (s *served) do(who, line string) string {
 	}
 	var names []string
 	for _, kind := range compose.Kinds {
-		listing, err := s.List(s.t.Context(), caller(who), kind)
+		listing, err := s.List(s.t.Context(), s.NewCall(caller(who)), kind)
 		if err != nil {
 			return "error: " + err.Error()
 		}

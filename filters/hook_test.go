@@ -95,7 +95,7 @@ func TestHookAsksForScopesAndRewords(t *testing.T) {
 	if got := s.invoke(s.request("ann", "call refund")).Refusal; got.Kind != compose.Forbidden || !slices.Equal(got.Scopes, []string{"orders:write"}) {
 		t.Errorf("refusal = %+v", got)
 	}
-	listing, err := s.List(t.Context(), caller("ann"), compose.Prompt)
+	listing, err := s.List(t.Context(), s.NewCall(caller("ann")), compose.Prompt)
 	if err != nil || rawjson.Text(listing.Components[0].Def, "title") != "prompts/list" {
 		t.Errorf("listing = %+v, %v", listing, err)
 	}

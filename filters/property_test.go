@@ -150,7 +150,7 @@ func TestACallerCanUseExactlyWhatTheyCanList(t *testing.T) {
 
 func (s *served) lists(asking *compose.Caller) (listed [len(compose.Kinds)][]*compose.Component) {
 	for _, kind := range compose.Kinds {
-		listing, err := s.List(s.t.Context(), asking, kind)
+		listing, err := s.List(s.t.Context(), s.NewCall(asking), kind)
 		if err != nil {
 			s.t.Fatal(err)
 		}

@@ -32,18 +32,18 @@ func (u *upstream) reached(what string) {
 	u.served.sent = append(u.served.sent, what)
 }
 
-func (u *upstream) List(context.Context, *compose.Caller, compose.Kind) (*compose.Listing, error) {
+func (u *upstream) List(context.Context, *compose.Call, compose.Kind) (*compose.Listing, error) {
 	u.reached("list")
 	return &compose.Listing{}, nil
 }
 
-func (u *upstream) Resolve(_ context.Context, _ *compose.Caller, kind compose.Kind, key string) (*compose.Component, compose.Handler, error) {
+func (u *upstream) Resolve(_ context.Context, _ *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
 	u.reached(key)
 	component := &compose.Component{Kind: kind, Name: key, Origin: u.origin, Def: jsontext.Value(`{}`)}
 	if kind == compose.Resource {
 		component.URI, component.Unlisted = key, true
 	}
-	return component, func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
+	return compose.Route{Component: component, Handle: func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
 		answer := jsontext.Value("read")
 		if kind == compose.Tool {
 			message := jsontext.Value(`{"params":{"message":"bo@example.com"}}`)
@@ -57,7 +57,7 @@ func (u *upstream) Resolve(_ context.Context, _ *compose.Caller, kind compose.Ki
 			answer = answers.Get("q")
 		}
 		return &compose.Result{Members: rawjson.Object{{Key: "content", Value: compose.TextContent(strings.ReplaceAll(string(answer), "@", " at "))}}}, nil
-	}, nil
+	}}, nil
 }
 
 // hearing is a client that notes what it is told, and answers with another address.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/detect"
+	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -35,7 +36,7 @@ func Open(env *compose.Env) func(*compose.Request, compose.Decision) error {
 		return nil
 	}
 	path := settings.File.Value
-	log, err := compose.Hold(env.Lease, "audit:"+path, func() (*journal, error) { return openJournal(path, env.Log) })
+	log, err := lease.Hold(env.Lease, "audit:"+path, func() (*journal, error) { return openJournal(path, env.Log) })
 	if err != nil {
 		env.Problems.Errorf(settings.File.Pos, "cannot open the audit log: %s", env.Tree.Secrets.Hide(err.Error()))
 		return nil

@@ -19,6 +19,8 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/composetest"
+	"github.com/attache-mcp/attache/compose/mount"
+	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -34,7 +36,7 @@ func newAudited(t *testing.T, settings string) *audited {
 	t.Helper()
 	env := composetest.Env(t, "endpoint: {audit: {file: audit.ndjson"+settings+"}}")
 	answer := func(context.Context, *compose.Request) (*compose.Result, error) { return &compose.Result{}, nil }
-	server := compose.Merge(compose.Parts{Own: []compose.Server{compose.NewStatic(
+	server := mount.Merge(mount.Parts{Own: []compose.Server{compose.NewStatic(
 		compose.Entry{Component: &compose.Component{Name: "refund", Origin: "shop"}, Handle: answer},
 		compose.Entry{Component: &compose.Component{Name: "purge", Origin: "shop", Scopes: []string{"admin"}}, Handle: answer},
 	)}}, env.Problems)
@@ -67,7 +69,7 @@ func (a *audited) records(first int) (records []jsontext.Value) {
 }
 
 func (a *audited) journal() *journal {
-	held, _ := compose.Hold(a.env.Lease, "audit:"+a.path, func() (*journal, error) { panic("not held") })
+	held, _ := lease.Hold(a.env.Lease, "audit:"+a.path, func() (*journal, error) { panic("not held") })
 	return held
 }
 
@@ -207,7 +209,7 @@ func TestTheRecordOfAHiddenToolNamesItsServer(t *testing.T) {
 	a := newAudited(t, "")
 	a.snapshot.Server = compose.Filtered(a.snapshot.Server, []compose.Filter{{
 		Kind: "rbac",
-		Visible: func(context.Context, *compose.Caller, []*compose.Component) ([]*compose.Component, error) {
+		Visible: func(context.Context, *compose.Call, []*compose.Component) ([]*compose.Component, error) {
 			return nil, nil
 		},
 	}})

@@ -11,34 +11,35 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/mount"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-func compileMount(env *compose.Env, mount *config.Mount, inner compose.Server) compose.Mount {
-	selection := compose.Selection{
-		Except: config.Values(mount.Except), Scopes: config.Values(mount.Scope), Overrides: map[string]compose.Override{},
+func compileMount(env *compose.Env, source *config.Mount, inner compose.Server) mount.Mount {
+	selection := mount.Selection{
+		Except: config.Values(source.Except), Scopes: config.Values(source.Scope), Overrides: map[string]mount.Override{},
 	}
-	if mount.Only != nil {
-		selection.Only = append([]string{}, config.Values(mount.Only)...)
+	if source.Only != nil {
+		selection.Only = append([]string{}, config.Values(source.Only)...)
 	}
-	for _, override := range mount.Override {
+	for _, override := range source.Override {
 		selection.Overrides[override.Key.Value] = compileOverride(env, override.Value)
 	}
-	return compose.Mount{
-		Server:  compose.Select(checkNames(env, mount, inner), selection),
-		Prefix:  compose.Prefix{Name: mount.Prefix.Value, Separator: mount.Separator.Or("_"), URIFormat: mount.URIFormat.Value},
-		OnClash: mount.PrefixWhen.Value == "clash",
-		Pos:     cmp.Or(mount.Prefix.Pos, mount.Pos),
+	return mount.Mount{
+		Server:  mount.Select(checkNames(env, source, inner), selection),
+		Prefix:  mount.Prefix{Name: source.Prefix.Value, Separator: source.Separator.Or("_"), URIFormat: source.URIFormat.Value},
+		OnClash: source.PrefixWhen.Value == "clash",
+		Pos:     cmp.Or(source.Prefix.Pos, source.Pos),
 	}
 }
 
-func compileOverride(env *compose.Env, file *config.Override) compose.Override {
+func compileOverride(env *compose.Env, file *config.Override) mount.Override {
 	if file == nil {
-		return compose.Override{}
+		return mount.Override{}
 	}
-	override := compose.Override{Name: file.Name.Value, Annotations: rawjson.Split(file.Annotations.JSON()), Scopes: config.Values(file.Scope)}
+	override := mount.Override{Name: file.Name.Value, Annotations: rawjson.Split(file.Annotations.JSON()), Scopes: config.Values(file.Scope)}
 	if file.Title.IsSet() {
 		override.Members = override.Members.With("title", rawjson.String(file.Title.Value))
 	}
@@ -71,21 +72,21 @@ func (r reference) among(components []*compose.Component) bool {
 		if r.key == "override" {
 			return component.Name == r.Value
 		}
-		return compose.Selects(r.Value, component)
+		return component.SelectedBy(r.Value)
 	})
 }
 
 // checkNames reports each name that matches nothing, since a typo in except would leave serving
 // what it meant to hide. A name that an upstream may yet list is checked when it first does.
-func checkNames(env *compose.Env, mount *config.Mount, inner compose.Server) compose.Server {
+func checkNames(env *compose.Env, source *config.Mount, inner compose.Server) compose.Server {
 	var references, pending []reference
-	for _, name := range mount.Only {
+	for _, name := range source.Only {
 		references = append(references, reference{name, "only", compose.Kinds[:]})
 	}
-	for _, name := range mount.Except {
+	for _, name := range source.Except {
 		references = append(references, reference{name, "except", compose.Kinds[:]})
 	}
-	for _, override := range mount.Override {
+	for _, override := range source.Override {
 		references = append(references, reference{override.Key, "override", []compose.Kind{compose.Tool}})
 	}
 	outline := inner.Outline()
@@ -96,7 +97,7 @@ func checkNames(env *compose.Env, mount *config.Mount, inner compose.Server) com
 		}
 		switch {
 		case name.among(known):
-		case mount.Server.Any((*config.Server).HasRemoteSource):
+		case source.Server.Any((*config.Server).HasRemoteSource):
 			pending = append(pending, name)
 		default:
 			var keys []string
@@ -121,18 +122,18 @@ type nameChecker struct {
 	once    sync.Once
 }
 
-func (c *nameChecker) List(ctx context.Context, caller *compose.Caller, kind compose.Kind) (*compose.Listing, error) {
-	listing, err := c.Server.List(ctx, caller, kind)
+func (c *nameChecker) List(ctx context.Context, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
+	listing, err := c.Server.List(ctx, call, kind)
 	if err == nil && len(listing.Components) > len(c.Outline().Declared[kind]) {
-		c.once.Do(func() { c.warn(ctx, caller) })
+		c.once.Do(func() { c.warn(ctx, call) })
 	}
 	return listing, err
 }
 
-func (c *nameChecker) warn(ctx context.Context, caller *compose.Caller) {
+func (c *nameChecker) warn(ctx context.Context, call *compose.Call) {
 	for _, name := range c.pending {
 		listed := slices.ContainsFunc(name.kinds, func(kind compose.Kind) bool {
-			listing, err := c.Server.List(ctx, caller, kind)
+			listing, err := c.Server.List(ctx, call, kind)
 			return err == nil && name.among(listing.Components)
 		})
 		if !listed {

@@ -2,12 +2,12 @@ package build
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/compose/declared"
+	"github.com/attache-mcp/attache/compose/mount"
 	"github.com/attache-mcp/attache/compose/source"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
@@ -19,17 +19,17 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	var whole compose.Server
 	creds := credentials.New(ctx, env)
 	own, link := declared.Compile(ctx, env, declared.Options{Scripts: o.Scripts, Credentials: creds, Self: func() compose.Server { return whole }})
-	parts := compose.Parts{Outline: outline(file), TTL: file.TTL.Or(compose.Forever), Own: []compose.Server{own}}
+	parts := mount.Parts{Outline: outline(file), TTL: file.TTL.Or(compose.Forever), Own: []compose.Server{own}}
 	for _, block := range file.Sources {
 		if served, ok := block.Value.(source.Served); ok {
 			parts.Own = append(parts.Own, served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn}))
 		}
 	}
-	for _, mount := range file.Mounts {
-		inner, _ := o.server(ctx, mount.Server)
-		parts.Mounts = append(parts.Mounts, compileMount(env, mount, inner))
+	for _, mounted := range file.Mounts {
+		inner, _ := o.server(ctx, mounted.Server)
+		parts.Mounts = append(parts.Mounts, compileMount(env, mounted, inner))
 	}
-	scoped := compose.Select(compose.Merge(parts, env.Problems), compose.Selection{Scopes: config.Values(file.Scope)})
+	scoped := mount.Select(mount.Merge(parts, env.Problems), mount.Selection{Scopes: config.Values(file.Scope)})
 	checkApps(env, scoped.Outline())
 	if file.Status.Value == config.StatusDraft {
 		scoped = newDraft(scoped.Outline())
@@ -50,8 +50,8 @@ func outline(file *config.Server) compose.Outline {
 		outline.Publish(compose.Scope{Name: scope.Key.Value, Description: scope.Value.Value})
 	}
 	required := slices.Clone(file.Scope)
-	for _, mount := range file.Mounts {
-		required = append(required, mount.Scope...)
+	for _, mounted := range file.Mounts {
+		required = append(required, mounted.Scope...)
 	}
 	for _, scope := range required {
 		outline.Publish(compose.Scope{Name: scope.Value})
@@ -79,13 +79,5 @@ func timeoutFilter(env *compose.Env) []compose.Filter {
 	if !env.Server.Timeout.IsSet() {
 		return nil
 	}
-	timeout := env.Server.Timeout.Value
-	cause := fmt.Errorf("timed out: server %q allows a call %v: %w", env.Name(), timeout, context.DeadlineExceeded)
-	return []compose.Filter{{Kind: "timeout", Wrap: func(_ *compose.Component, next compose.Handler) compose.Handler {
-		return func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
-			ctx, cancel := context.WithTimeoutCause(ctx, timeout, cause)
-			defer cancel()
-			return next(ctx, r)
-		}
-	}}}
+	return []compose.Filter{{Server: env.Name(), Kind: "timeout", Timeout: env.Server.Timeout.Value}}
 }

@@ -29,20 +29,16 @@ func statusFilter(env *compose.Env) []compose.Filter {
 	const kind = "status"
 	switch env.Server.Status.Value {
 	case config.StatusDraft:
-		return []compose.Filter{{Kind: kind, Visible: func(context.Context, *compose.Caller, []*compose.Component) ([]*compose.Component, error) {
+		return []compose.Filter{{Kind: kind, Visible: func(context.Context, *compose.Call, []*compose.Component) ([]*compose.Component, error) {
 			return nil, nil
 		}}}
 	case config.StatusDeprecated:
-		return []compose.Filter{{Kind: kind, Wrap: func(component *compose.Component, next compose.Handler) compose.Handler {
-			return func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
-				const reason = "the server is deprecated"
-				env.Log.Warn(reason, zap.String("name", component.Name), zap.String("call_id", r.ID))
-				if err := r.Record(compose.Decision{Verdict: compose.Warn, Server: env.Name(), Filter: kind, Reason: reason}); err != nil {
-					return nil, err
-				}
-				return next(ctx, r)
-			}
-		}}}
+		return []compose.Filter{{Server: env.Name(), Kind: kind, Stages: compose.Stages{Before: func(_ context.Context, u *compose.Use) error {
+			const reason = "the server is deprecated"
+			env.Log.Warn(reason, zap.String("name", u.Component.Name), zap.String("call_id", u.Request.ID))
+			u.Applied = true
+			return u.Warn(reason)
+		}}}}
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/attache-mcp/attache/compose/kinds"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
+	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -22,7 +23,7 @@ import (
 func Env(t testing.TB, text string, beside ...string) *compose.Env {
 	t.Helper()
 	tree, problems := config.Load(configtest.Write(t, text, beside...), config.Options{Kinds: kinds.All})
-	transport, lease := &http.Transport{DisableCompression: true}, new(compose.Keeper).NewLease()
+	transport, lease := &http.Transport{DisableCompression: true}, new(lease.Pool).New()
 	t.Cleanup(func() {
 		if err := lease.Close(); err != nil {
 			t.Error(err)

@@ -75,7 +75,7 @@ func (c *cache) Close() error {
 }
 
 // get returns the grant under key. One that is near its end is returned at once, and refreshed behind the call.
-func (c *cache) get(ctx context.Context, key string, caller *compose.Caller, from *source) (*grant, error) {
+func (c *cache) get(ctx context.Context, key string, call *compose.Call, from *source) (*grant, error) {
 	now := time.Now()
 	c.mu.Lock()
 	cached, valid := c.grants.Get(key)
@@ -87,7 +87,7 @@ func (c *cache) get(ctx context.Context, key string, caller *compose.Caller, fro
 	if fetching == nil && (!valid || !now.Before(cached.refresh)) {
 		fetching = &flight{done: make(chan struct{})}
 		c.flights[key] = fetching
-		go c.fly(fetching, key, from, from.request(ctx, caller))
+		go c.fly(fetching, key, from, from.request(call))
 	}
 	c.mu.Unlock()
 	if valid {
@@ -131,14 +131,11 @@ func (c *cache) forget(key string, refused func(*grant) bool) {
 
 // request returns a request for one fetch. It has a budget of its own and no trace, so that no
 // recording holds what the source answered.
-func (s *source) request(ctx context.Context, caller *compose.Caller) *compose.Request {
-	call := &compose.Call{Caller: &compose.Caller{}}
+func (s *source) request(first *compose.Call) *compose.Request {
+	call := &compose.Call{ID: first.ID, Caller: &compose.Caller{}, TraceContext: first.TraceContext}
 	if s.perCaller {
-		call.Caller = caller
-		call.Secrets.Add(caller.Token, "${principal.token}")
-	}
-	if first := compose.CallFrom(ctx); first != nil {
-		call.ID, call.TraceContext = first.ID, first.TraceContext
+		call.Caller = first.Caller
+		call.Secrets.Add(first.Caller.Token, "${principal.token}")
 	}
 	call.Budget.Limits, call.Secrets.Parent = s.env.Limits(), s.env.Tree.Secrets
 	return &compose.Request{Call: call, Client: compose.Mute{}}

@@ -20,6 +20,7 @@ import (
 	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -90,7 +91,7 @@ func New(ctx context.Context, env *compose.Env) *Credentials {
 	if c.source != nil {
 		// A lookup starts from the server's defaults, and a token is only as good as the way to its issuer.
 		key := "credentials " + config.Fingerprint(env.Name(), file, env.Server.Defaults, env.Server.Egress)
-		c.cache, _ = compose.Hold(env.Lease, key, func() (*cache, error) { return newCache(), nil })
+		c.cache, _ = lease.Hold(env.Lease, key, func() (*cache, error) { return newCache(), nil })
 	}
 	return c
 }
@@ -122,26 +123,23 @@ func (c *Credentials) Identity(caller *compose.Caller) string {
 
 // Headers returns the headers for a caller, which may be nil, fetching a token if need be. It adds
 // what is secret in them to the call that ctx carries. It may fail with a *MissingError.
-func (c *Credentials) Headers(ctx context.Context, caller *compose.Caller) (http.Header, error) {
+func (c *Credentials) Headers(ctx context.Context, call *compose.Call) (http.Header, error) {
 	if c == nil {
 		return nil, nil
 	}
-	given := c.fixed
+	caller, given := call.Caller, c.fixed
 	if c.source != nil {
 		if c.source.perCaller && isAnonymous(caller) {
 			return nil, c.source.missing
 		}
 		var err error
-		if given, err = c.cache.get(ctx, c.key(caller), caller, c.source); err != nil {
+		if given, err = c.cache.get(ctx, c.key(caller), call, c.source); err != nil {
 			return nil, err
 		}
 	}
-	call := compose.CallFrom(ctx)
-	headers, err := c.render(ctx, call, caller, given.answer)
-	if call != nil {
-		for _, secret := range secretsIn(headers, given) {
-			call.Secrets.Add(secret, placeholder)
-		}
+	headers, err := c.render(ctx, call, given.answer)
+	for _, secret := range secretsIn(headers, given) {
+		call.Secrets.Add(secret, placeholder)
 	}
 	return headers, err
 }
@@ -153,7 +151,7 @@ func (c *Credentials) Forget(caller *compose.Caller, refused http.Header) bool {
 		return false
 	}
 	c.cache.forget(c.key(caller), func(cached *grant) bool {
-		current, err := c.render(context.Background(), &compose.Call{}, caller, cached.answer)
+		current, err := c.render(context.Background(), &compose.Call{Caller: caller}, cached.answer)
 		for _, h := range c.headers {
 			if h.value.Reads().Roots&(template.Result|template.Call) == template.Result && current.Get(h.name) != refused.Get(h.name) {
 				return err != nil
@@ -171,10 +169,7 @@ func (c *Credentials) key(caller *compose.Caller) string {
 	return digest(caller)
 }
 
-func (c *Credentials) render(ctx context.Context, call *compose.Call, caller *compose.Caller, answer jsontext.Value) (http.Header, error) {
-	if call == nil || call.Caller != caller {
-		call = &compose.Call{Caller: caller}
-	}
+func (c *Credentials) render(ctx context.Context, call *compose.Call, answer jsontext.Value) (http.Header, error) {
 	vars := template.Vars{Request: &compose.Request{Call: call}, Result: answer}
 	headers := make(http.Header, len(c.headers))
 	for _, h := range c.headers {

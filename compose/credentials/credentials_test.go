@@ -19,6 +19,7 @@ import (
 	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/internal/config/configtest"
+	"github.com/attache-mcp/attache/internal/lease"
 )
 
 const (
@@ -67,7 +68,7 @@ func compile(t *testing.T, block string, to http.RoundTripper) *credentials.Cred
 
 func expect(t *testing.T, c *credentials.Credentials, caller *compose.Caller, want string) http.Header {
 	t.Helper()
-	headers, err := c.Headers(t.Context(), caller)
+	headers, err := c.Headers(t.Context(), &compose.Call{Caller: caller})
 	got := strings.TrimSuffix(strings.TrimPrefix(fmt.Sprint(headers), "map["), "]")
 	if err != nil {
 		got = err.Error()
@@ -219,7 +220,7 @@ func TestConcurrentCallsShareAFetchThatOutlivesTheFirst(t *testing.T) {
 		}})
 		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if _, err := c.Headers(impatient, ada); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := c.Headers(impatient, &compose.Call{Caller: ada}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("the first call gave %v", err)
 		}
 		var group sync.WaitGroup
@@ -243,7 +244,7 @@ func TestCallersNeverShareTheirOwn(t *testing.T) {
 		time.Sleep(time.Minute)
 		expect(t, c, ada, "X-Key:[k /keys/ada-4]")
 		for _, anonymous := range []*compose.Caller{nil, {}} {
-			if _, err := c.Headers(t.Context(), anonymous); !errors.As(err, new(*credentials.MissingError)) {
+			if _, err := c.Headers(t.Context(), &compose.Call{Caller: anonymous}); !errors.As(err, new(*credentials.MissingError)) {
 				t.Errorf("an anonymous caller got %v", err)
 			}
 		}
@@ -267,7 +268,7 @@ func TestForgetDropsOnlyTheRefusedToken(t *testing.T) {
 
 func TestAReloadKeepsTokensWhoseSettingsAreTheSame(t *testing.T) {
 	t.Parallel()
-	issuer, lease := &service{handle: issue}, new(compose.Keeper).NewLease()
+	issuer, lease := &service{handle: issue}, new(lease.Pool).New()
 	defer lease.Close()
 	for _, step := range [][2]string{{shared, "1"}, {"\n  " + shared, "1"}, {strings.Replace(shared, "a, b", "a", 1), "2"}} {
 		env := load(t, step[0], issuer)
@@ -288,7 +289,7 @@ func TestWhatIsSentBecomesASecretOfTheCall(t *testing.T) {
 		c := compile(t, block, answer)
 		for range 2 { // the second call finds it cached
 			call := &compose.Call{Caller: ada}
-			if _, err := c.Headers(compose.WithCall(t.Context(), call), ada); err != nil {
+			if _, err := c.Headers(t.Context(), call); err != nil {
 				t.Fatal(err)
 			}
 			if got := call.Secrets.Hide("Bearer west " + text); got != "Bearer west ${credentials}" {

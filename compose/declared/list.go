@@ -59,19 +59,14 @@ func withLists(env *compose.Env, static *compose.Static, lists []*resourceList) 
 func (l *listing) Outline() *compose.Outline { return &l.outline }
 
 // List implements compose.Server. A template whose list fails is logged, and lists nothing.
-func (l *listing) List(ctx context.Context, caller *compose.Caller, kind compose.Kind) (*compose.Listing, error) {
+func (l *listing) List(ctx context.Context, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
 	if kind != compose.Resource {
-		return l.Static.List(ctx, caller, kind)
-	}
-	call := compose.CallFrom(ctx)
-	if call == nil {
-		call = (&compose.Snapshot{Endpoint: l.env.Tree.Endpoint, Secrets: l.env.Tree.Secrets}).NewCall(caller)
-		ctx = compose.WithCall(ctx, call)
+		return l.Static.List(ctx, call, kind)
 	}
 	found := make([][]*compose.Component, len(l.lists))
 	var group sync.WaitGroup
 	for i, list := range l.lists {
-		if !caller.Holds(list.template.Scopes) {
+		if !call.Caller.Holds(list.template.Scopes) {
 			continue
 		}
 		group.Go(func() {

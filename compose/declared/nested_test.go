@@ -122,16 +122,12 @@ func (a *asked) Ask(_ context.Context, questions rawjson.Object) (rawjson.Object
 // rounds calls t until it ends, answering whichever questions pick returns, with a filter that
 // asks before each call of the tool "guarded". It returns each round's questions.
 func (f *fixture) rounds(t *testing.T, pick func(rawjson.Object) rawjson.Object) (last reply, questions string) {
-	f.server = compose.Filtered(f.server, []compose.Filter{{Kind: "ask", Wrap: func(c *compose.Component, next compose.Handler) compose.Handler {
-		return func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
-			if c.Name == "guarded" {
-				if _, err := r.Client.Ask(ctx, rawjson.Object{{Key: "ok", Value: []byte("1")}}); err != nil {
-					return nil, err
-				}
-			}
-			return next(ctx, r)
+	f.server = compose.Filtered(f.server, []compose.Filter{{Kind: "ask", Stages: compose.Stages{Gate: func(ctx context.Context, u *compose.Use) (err error) {
+		if u.Component.Name == "guarded" {
+			_, err = u.Request.Client.Ask(ctx, rawjson.Object{{Key: "ok", Value: []byte("1")}})
 		}
-	}}})
+		return err
+	}}}})
 	client, memory := &asked{}, new(compose.Memory)
 	for f.client = client; len(questions) < 1000; {
 		ctx, r := f.request(t, compose.OpCall, compose.Tool, "t", "{}")

@@ -71,7 +71,7 @@ resources:
   - {name: scoped, uri: "scoped://{id}", scope: admin, static: x, list: {http: {url: /scoped}}}`)
 		expect(t, f.list(t, compose.Resource), `[{"name":"terms","description":"D","uri":"order://terms"},{"uri":"order://7","name":"7","mimeType":"a/b"}]`)
 		expect(t, f.list(t, compose.Template), `[{"name":"order","uriTemplate":"order://{id}","mimeType":"a/b"},…`)
-		listing, _ := f.server.List(t.Context(), f.caller, compose.Resource)
+		listing, _ := f.server.List(t.Context(), (&compose.Snapshot{Endpoint: f.env.Tree.Endpoint}).NewCall(f.caller), compose.Resource)
 		if listed := listing.Components[1]; listed.Name != "order" || listed.InstanceOf != "order://{id}" || !listing.Private || listing.TTL != 0 {
 			t.Errorf("listed %+v in %+v", listed, listing)
 		}

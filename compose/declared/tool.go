@@ -105,7 +105,7 @@ func (t *tool) call(ctx context.Context, r *compose.Request) (*compose.Result, e
 			return result, nil
 		}
 	}
-	if input, ok := errors.AsType[*compose.InputRequired](err); ok {
+	if input := compose.Suspended(err); input != nil {
 		return nil, input
 	}
 	failed := compose.Failed(v.run.Explain(err))

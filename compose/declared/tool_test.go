@@ -74,7 +74,7 @@ func TestBadArgumentsMakeNoRequest(t *testing.T) {
 
 func (f *fixture) list(t *testing.T, kind compose.Kind) string {
 	t.Helper()
-	listing, err := f.server.List(t.Context(), f.caller, kind)
+	listing, err := f.server.List(t.Context(), (&compose.Snapshot{Endpoint: f.env.Tree.Endpoint}).NewCall(f.caller), kind)
 	if err != nil {
 		t.Fatal(err)
 	}

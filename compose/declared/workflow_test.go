@@ -181,7 +181,7 @@ tools:
 		got = append(got, []string{"decision", "step", "skip", "request"}[event.Kind]+" "+event.Path+" "+event.URL+string(event.Received))
 	}
 	f.call(t, "{}")
-	want := []string{"skip s ", `request e[0]/inner http://api.test/i{"at":"i"}`, "step e[0]/inner ", "step e[0] ", "step e "}
+	want := []string{"decision  ", "skip s ", "decision e[0]/ ", `request e[0]/inner http://api.test/i{"at":"i"}`, "step e[0]/inner ", "step e[0] ", "step e "}
 	if !slices.Equal(got, want) {
 		t.Errorf("trace %q, want %q", got, want)
 	}

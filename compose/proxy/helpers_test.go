@@ -197,7 +197,7 @@ func (f *fixture) logged() string {
 
 func (f *fixture) list(subject string, kind compose.Kind) *compose.Listing {
 	f.t.Helper()
-	listing, err := f.server.List(f.t.Context(), &compose.Caller{Subject: subject}, kind)
+	listing, err := f.server.List(f.t.Context(), &compose.Call{Caller: &compose.Caller{Subject: subject}}, kind)
 	if err != nil {
 		f.t.Fatal(err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/compose/proxy"
 	"github.com/attache-mcp/attache/internal/config/configtest"
+	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -50,7 +51,7 @@ func TestMalformedDefinitionsAreLeftOut(t *testing.T) {
 	expect(t, "definition", string(f.list("", compose.Tool).Components[0].Def), `{"name":"t","inputSchema":{"type":"object"},"new":12345678901234567890}`)
 	expect(t, "warnings", f.logs.FilterMessageSnippet("malformed").Len(), len(bad))
 	expect(t, "templates", f.keys("", compose.Template), "x://{id:9999}")
-	if _, _, err := f.server.Resolve(t.Context(), &compose.Caller{}, compose.Resource, "x://1"); err != nil {
+	if _, err := f.server.Resolve(t.Context(), &compose.Call{Caller: &compose.Caller{}}, compose.Resource, "x://1"); err != nil {
 		t.Error(err)
 	}
 }
@@ -77,7 +78,8 @@ func TestResourcesResolve(t *testing.T) {
 	f.on(mcp.MethodListResources, func(h *hit) { h.result(`{"resources":[{"name":"one","uri":"x://pages/1"}]}`) })
 	f.on(mcp.MethodListTemplates, func(h *hit) { h.result(`{"resourceTemplates":[{"name":"page","uriTemplate":"x://pages/{id}"}]}`) })
 	for uri, want := range map[string]string{"x://pages/1": "one false", "x://pages/2": "page false", "x://other": "x://other true"} {
-		component, _, err := f.server.Resolve(t.Context(), &compose.Caller{}, compose.Resource, uri)
+		route, err := f.server.Resolve(t.Context(), &compose.Call{Caller: &compose.Caller{}}, compose.Resource, uri)
+		component := route.Component
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -162,7 +164,7 @@ func TestACommandWaitsForASlowList(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, modern, httpFile)
 		patient := *f.env
-		patient.Patient, patient.Lease = true, new(compose.Keeper).NewLease()
+		patient.WaitForUpstreams, patient.Lease = true, new(lease.Pool).New()
 		defer patient.Lease.Close()
 		f.server = proxy.New(&patient, nil)
 		f.on(mcp.MethodListTools, func(h *hit) { time.Sleep(20 * time.Second); h.result(`{"tools":[%s]}`, tool("t")) })

@@ -11,6 +11,7 @@ import (
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/compose/proxy/upstream"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -30,9 +31,9 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 	// Two keys, so that a reload which only changes what is exposed does not restart a child.
 	reach := config.Fingerprint(env.Name(), file.URL, file.Command, file.Env, file.Dir, file.Stderr, file.Protocol,
 		file.Timeout, file.IdleTimeout, env.Server.Egress, env.Server.Credentials, env.Server.Defaults, env.Limits())
-	source, _ := compose.Hold(env.Lease, "upstream "+reach, func() (*upstream.Upstream, error) { return upstream.New(options), nil })
-	lists, _ := compose.Hold(env.Lease, "catalog "+config.Fingerprint(reach, file), func() (*catalog, error) {
-		return newCatalog(source, file, env.Patient), nil
+	source, _ := lease.Hold(env.Lease, "upstream "+reach, func() (*upstream.Upstream, error) { return upstream.New(options), nil })
+	lists, _ := lease.Hold(env.Lease, "catalog "+config.Fingerprint(reach, file), func() (*catalog, error) {
+		return newCatalog(source, file, env.WaitForUpstreams), nil
 	})
 
 	p := &proxy{catalog: lists}
@@ -56,11 +57,11 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 func (p *proxy) Outline() *compose.Outline { return &p.outline }
 
 // List does not fail: an upstream that cannot be listed must not take the others' components with it.
-func (p *proxy) List(ctx context.Context, caller *compose.Caller, kind compose.Kind) (*compose.Listing, error) {
+func (p *proxy) List(ctx context.Context, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
 	if !p.outline.Open[kind] {
 		return unexposed, nil
 	}
-	list, err := p.list(ctx, caller, kind, minAgeToList)
+	list, err := p.list(ctx, call.Caller, kind, minAgeToList)
 	if err != nil {
 		return unreachable, nil //nolint:nilerr // the reason has been logged
 	}
@@ -72,38 +73,38 @@ var (
 	unreachable = &compose.Listing{Private: true, Partial: true}
 )
 
-func (p *proxy) Resolve(ctx context.Context, caller *compose.Caller, kind compose.Kind, key string) (*compose.Component, compose.Handler, error) {
+func (p *proxy) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
 	if !p.exposes(kind, key) {
-		return nil, nil, compose.ErrNotFound
+		return compose.Route{}, compose.ErrNotFound
 	}
-	list, err := p.list(ctx, caller, kind, minAgeToResolve)
+	list, err := p.list(ctx, call.Caller, kind, minAgeToResolve)
 	if err != nil {
-		return nil, nil, err
+		return compose.Route{}, err
 	}
 	if entry, ok := list.byKey[key]; ok {
-		return entry.Component, entry.Handle, nil
+		return entry.Route(), nil
 	}
 	if kind != compose.Resource {
-		return nil, nil, compose.ErrNotFound
+		return compose.Route{}, compose.ErrNotFound
 	}
 
 	// Without the templates, a URI could not be judged under the name that filters know it by.
-	templates, err := p.list(ctx, caller, compose.Template, minAgeToResolve)
+	templates, err := p.list(ctx, call.Caller, compose.Template, minAgeToResolve)
 	if err != nil {
-		return nil, nil, err
+		return compose.Route{}, err
 	}
 	all := templates.listing.Components
 	if at := slices.IndexFunc(all, func(template *compose.Component) bool { return template.Matches(key) }); at >= 0 {
-		return all[at], templates.byKey[all[at].URI].Handle, nil
+		return compose.Route{Component: all[at], Handle: templates.byKey[all[at].URI].Handle}, nil
 	}
 	if !list.offered && !templates.offered {
-		return nil, nil, compose.ErrNotFound
+		return compose.Route{}, compose.ErrNotFound
 	}
-	return &compose.Component{
+	return compose.Route{Handle: p.handler(upstream.Target{}), Component: &compose.Component{
 		Kind: kind, Name: key, URI: key, Origin: p.source.Server, OriginName: key, Unlisted: true, Untagged: true,
 		Unwatched: p.source.Credentials.PerCaller(),
 		Def:       rawjson.Object{{Key: "uri", Value: rawjson.String(key)}, {Key: "name", Value: rawjson.String(key)}}.JSON(),
-	}, p.handler(upstream.Target{}), nil
+	}}, nil
 }
 
 func (p *proxy) Watch(ctx context.Context, uris []string, notify func(compose.Change)) {

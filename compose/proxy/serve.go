@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/mount"
 	"github.com/attache-mcp/attache/compose/source"
 	"github.com/attache-mcp/attache/internal/config"
 )
@@ -14,12 +15,12 @@ func (s *Settings) Serve(_ context.Context, env *compose.Env, options source.Opt
 	if options.StandIn == nil {
 		return live
 	}
-	selection := compose.Selection{Except: config.Values(s.Tools.Except), Overrides: map[string]compose.Override{}}
+	selection := mount.Selection{Except: config.Values(s.Tools.Except), Overrides: map[string]mount.Override{}}
 	if s.Tools.Off || s.Tools.Only != nil {
 		selection.Only = append([]string{}, config.Values(s.Tools.Only)...)
 	}
 	for _, scopes := range s.Scopes {
-		selection.Overrides[scopes.Key.Value] = compose.Override{Scopes: config.Values(scopes.Value)}
+		selection.Overrides[scopes.Key.Value] = mount.Override{Scopes: config.Values(scopes.Value)}
 	}
-	return compose.Select(options.StandIn(env), selection)
+	return mount.Select(options.StandIn(env), selection)
 }

@@ -159,7 +159,7 @@ endpoint: {auth: {tokens: [{token: some-token, sub: s}]}}`)
 		expect(t, "bob, refused once", f.call("bob"), "bob-3 s3")
 		f.on(mcp.MethodListResources, func(h *hit) { h.result(`{"resources":[{"name":"a","uri":"x://a"}]}`) })
 		for _, uri := range []string{"x://a", "x://unlisted"} {
-			_, err := (&compose.Snapshot{Server: f.server}).Find(t.Context(), &compose.Caller{Subject: "alice"}, compose.Resource, uri)
+			_, err := (&compose.Snapshot{Server: f.server}).Find(t.Context(), &compose.Call{Caller: &compose.Caller{Subject: "alice"}}, compose.Resource, uri)
 			expectIn(t, fmt.Sprint(err), "takes no subscriptions")
 		}
 		expect(t, "carol's", f.keys("carol", compose.Tool), "")

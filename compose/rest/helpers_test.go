@@ -137,7 +137,7 @@ func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 // tokens is credentials that move on to the next token when one is refused.
 type tokens []string
 
-func (c *tokens) Headers(context.Context, *compose.Caller) (http.Header, error) {
+func (c *tokens) Headers(context.Context, *compose.Call) (http.Header, error) {
 	return http.Header{"Authorization": {(*c)[0]}}, nil
 }
 

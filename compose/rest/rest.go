@@ -19,7 +19,7 @@ const defaultTimeout = 30 * time.Second
 // Credentials is what a server adds to its requests.
 type Credentials interface {
 	// Headers returns the headers to send for a caller. They are not changed.
-	Headers(ctx context.Context, caller *compose.Caller) (http.Header, error)
+	Headers(ctx context.Context, call *compose.Call) (http.Header, error)
 	// Forget drops the token behind headers that got a 401, and reports whether Headers may now
 	// return others.
 	Forget(caller *compose.Caller, refused http.Header) bool

@@ -109,7 +109,7 @@ func (x exchange) authorized(ctx context.Context, m *message) (*Response, error)
 		return x.roundTrip(ctx, m, nil)
 	}
 	for renewed := false; ; renewed = true {
-		headers, err := credentials.Headers(ctx, x.r.Caller)
+		headers, err := credentials.Headers(ctx, x.r.Call)
 		if err != nil {
 			return nil, err
 		}

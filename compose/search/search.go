@@ -49,6 +49,7 @@ func New(snapshot *compose.Snapshot, root *config.Server) compose.Server {
 		"Find tools for a task. This server has more tools than it lists. Returns the best matches, each with its inputSchema; run one with %s.", callName))
 	finder.Def = rawjson.Set(finder.Def, jsontext.Value(`{"readOnlyHint":true,"openWorldHint":false}`), "annotations")
 	caller := tool(root, callName, callInput, fmt.Sprintf("Run a tool that %s found.", s.searchName))
+	caller.Forwards = true
 	s.own = compose.NewStatic(compose.Entry{Component: finder, Handle: s.search}, compose.Entry{Component: caller, Handle: s.call})
 	return s
 }
@@ -65,18 +66,18 @@ func tool(root *config.Server, name string, input *schema.Schema, description st
 	}
 }
 
-func (s *server) List(ctx context.Context, caller *compose.Caller, kind compose.Kind) (*compose.Listing, error) {
+func (s *server) List(ctx context.Context, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
 	if kind == compose.Tool {
-		return s.own.List(ctx, caller, kind)
+		return s.own.List(ctx, call, kind)
 	}
-	return s.Server.List(ctx, caller, kind)
+	return s.Server.List(ctx, call, kind)
 }
 
-func (s *server) Resolve(ctx context.Context, caller *compose.Caller, kind compose.Kind, key string) (*compose.Component, compose.Handler, error) {
-	if component, handle, err := s.own.Resolve(ctx, caller, kind, key); err == nil {
-		return component, handle, nil
+func (s *server) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
+	if route, err := s.own.Resolve(ctx, call, kind, key); err == nil {
+		return route, nil
 	}
-	return s.Server.Resolve(ctx, caller, kind, key)
+	return s.Server.Resolve(ctx, call, kind, key)
 }
 
 // Watch leaves out changes to the tools, since the two that are listed stay the same.
@@ -89,10 +90,7 @@ func (s *server) Watch(ctx context.Context, uris []string, notify func(compose.C
 }
 
 func (s *server) search(ctx context.Context, r *compose.Request) (*compose.Result, error) {
-	if err := r.Record(compose.Decision{Verdict: compose.Allow, Server: r.Entry().Origin}); err != nil {
-		return nil, err
-	}
-	listing, err := s.whole.List(ctx, r.Caller, compose.Tool)
+	listing, err := s.whole.List(ctx, r.Call, compose.Tool)
 	if err != nil {
 		return nil, err
 	}

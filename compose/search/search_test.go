@@ -33,8 +33,8 @@ func shop(t *testing.T, endpoint string) *compose.Snapshot {
 		entry("secret_orders", "Orders that a filter hides.", "id"),
 		entry("weather", "天气预报", "postal_code"),
 		compose.Entry{Component: &compose.Component{Kind: compose.Prompt, Name: "remind"}},
-	), []compose.Filter{{Kind: "rbac", Visible: func(_ context.Context, _ *compose.Caller, all []*compose.Component) ([]*compose.Component, error) {
-		return compose.Keep(all, func(c *compose.Component) bool { return c.Name != "secret_orders" }), nil
+	), []compose.Filter{{Kind: "rbac", Visible: func(_ context.Context, _ *compose.Call, all []*compose.Component) ([]*compose.Component, error) {
+		return compose.Where(all, func(c *compose.Component) bool { return c.Name != "secret_orders" }), nil
 	}}})}
 	snapshot.Server = New(snapshot, env.Server)
 	return snapshot
@@ -68,7 +68,7 @@ func TestOnlyTwoToolsAreListed(t *testing.T) {
 	} {
 		var names []string
 		for _, kind := range compose.Kinds {
-			listing, err := shop(t, endpoint).List(t.Context(), &compose.Caller{}, kind)
+			listing, err := shop(t, endpoint).List(t.Context(), &compose.Call{Caller: &compose.Caller{}}, kind)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -32,7 +32,7 @@ func (p *Plan) Run(ctx context.Context, vars *template.Vars) (*Run, error) {
 	if vars.Request.Path != "" {
 		run.reportWrites(ctx)
 	}
-	if err != nil && needsInput(err) {
+	if compose.Suspended(err) != nil {
 		run.remember()
 	}
 	return run, err
@@ -124,7 +124,7 @@ func (r *Run) blame(s *step, err error) error {
 // isFatal reports whether an error is the whole call's, which continue_on_error cannot absorb.
 func isFatal(ctx context.Context, err error) bool {
 	_, isLimit := errors.AsType[*compose.LimitError](err)
-	return isLimit || ctx.Err() != nil || errors.Is(err, compose.ErrOverloaded) || needsInput(err)
+	return isLimit || ctx.Err() != nil || errors.Is(err, compose.ErrOverloaded) || compose.Suspended(err) != nil
 }
 
 // perform does the work of a step or, under another name, of one of its elements.

@@ -2,7 +2,6 @@ package steps
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -96,7 +95,7 @@ func (s schedule) runTogether(ctx context.Context, task func(context.Context, in
 					ready = append(ready, follower)
 				}
 			}
-		case failure == nil && !needsInput(errs[i]):
+		case failure == nil && compose.Suspended(errs[i]) == nil:
 			failure = errs[i]
 			cancel(errAbandoned)
 		}
@@ -104,7 +103,7 @@ func (s schedule) runTogether(ctx context.Context, task func(context.Context, in
 	if failure != nil {
 		return failure
 	}
-	return mergeQuestions(errs)
+	return compose.JoinSuspensions(errs)
 }
 
 func recovering(ctx context.Context, task func(context.Context, int) error, i int) (err error) {
@@ -114,23 +113,4 @@ func recovering(ctx context.Context, task func(context.Context, int) error, i in
 		}
 	}()
 	return task(ctx, i)
-}
-
-func needsInput(err error) bool {
-	_, ok := errors.AsType[*compose.InputRequired](err)
-	return ok
-}
-
-// mergeQuestions returns one error that asks what all of them do, or nil if none asks.
-func mergeQuestions(errs []error) error {
-	if !slices.ContainsFunc(errs, needsInput) {
-		return nil
-	}
-	merged := &compose.InputRequired{}
-	for _, err := range errs {
-		if input, ok := errors.AsType[*compose.InputRequired](err); ok {
-			merged.Questions = append(merged.Questions, input.Questions...)
-		}
-	}
-	return merged
 }

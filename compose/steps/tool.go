@@ -91,8 +91,8 @@ func (t *toolCall) call(ctx context.Context, self compose.Server, vars *template
 		return fmt.Errorf("tool %q: %w", t.name.Value, err)
 	}
 	if !t.declared {
-		component, _, err := self.Resolve(ctx, r.Caller, compose.Tool, t.name.Value)
-		out.writes.Done = err != nil || rawjson.Get(component.Def, "annotations", "readOnlyHint").Kind() != 't'
+		route, err := self.Resolve(ctx, r.Call, compose.Tool, t.name.Value)
+		out.writes.Done = err != nil || rawjson.Get(route.Component.Def, "annotations", "readOnlyHint").Kind() != 't'
 	}
 	out.Body = bodyOf(result)
 	return nil

@@ -50,16 +50,16 @@ type pending struct {
 	Approved bool      `json:"approved"`
 }
 
-// Compile returns the filter's stages.
-func (s *Settings) Compile(r *rule.Rule) rule.Stages {
+// Compile returns what the filter does.
+func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	if state := r.Env.Tree.Endpoint.State; len(state.Key) > 0 && !state.Redis.IsSet() {
 		r.Env.Problems.Warnf(r.Pos, "with state.key but no state.redis, an approval can be used again on another replica or after a restart")
 	}
 	a := &approval{Rule: r, message: r.Text(s.Message, rule.BeforeCall)}
-	return rule.Stages{Ops: []compose.Op{compose.OpCall}, Gate: a.gate, AppliesWhenUnsure: true}
+	return rule.Behavior{Ops: []compose.Op{compose.OpCall}, Stages: compose.Stages{Gate: a.gate}, AppliesWhenUnsure: true}
 }
 
-func (a *approval) gate(ctx context.Context, u *rule.Use) error {
+func (a *approval) gate(ctx context.Context, u *compose.Use) error {
 	if a.Warns() && !u.Unsure {
 		return rule.Violatef("the call needs approval")
 	}
@@ -70,7 +70,7 @@ func (a *approval) gate(ctx context.Context, u *rule.Use) error {
 	return err
 }
 
-func (a *approval) obtain(ctx context.Context, u *rule.Use) error {
+func (a *approval) obtain(ctx context.Context, u *compose.Use) error {
 	question := pending{Key: "approval-" + rand.Text(), Digest: digest(u), Asked: time.Now()}
 	if note := u.Request.Recall(a.ID); note != nil {
 		now := question.Digest
@@ -109,14 +109,14 @@ func (a *approval) obtain(ctx context.Context, u *rule.Use) error {
 	return a.remember(u, question)
 }
 
-func (a *approval) remember(u *rule.Use, question pending) error {
+func (a *approval) remember(u *compose.Use, question pending) error {
 	note, err := json.Marshal(question)
 	u.Request.Remember(a.ID, note)
 	return err
 }
 
 // digest identifies a call by its tool and its exact arguments, in any key order.
-func digest(u *rule.Use) []byte {
+func digest(u *compose.Use) []byte {
 	call := rawjson.Array(rawjson.String(u.Component.Name), u.Args)
 	_ = call.Format(jsontext.ReorderRawObjects(true)) // it is valid
 	sum := sha256.Sum256(call)
@@ -124,7 +124,7 @@ func digest(u *rule.Use) []byte {
 }
 
 // elicitation returns a form with no fields, which a client shows as a plain yes or no.
-func (a *approval) elicitation(ctx context.Context, u *rule.Use) jsontext.Value {
+func (a *approval) elicitation(ctx context.Context, u *compose.Use) jsontext.Value {
 	return rawjson.Object{
 		{Key: "method", Value: rawjson.String(mcp.MethodElicit)},
 		{Key: "params", Value: rawjson.Object{
@@ -135,9 +135,9 @@ func (a *approval) elicitation(ctx context.Context, u *rule.Use) jsontext.Value 
 }
 
 // text hides secrets, since an override or a hook may have put one in the arguments.
-func (a *approval) text(ctx context.Context, u *rule.Use) string {
+func (a *approval) text(ctx context.Context, u *compose.Use) string {
 	if a.message != nil {
-		if text, err := a.message.Eval(ctx, u.Vars()); err == nil {
+		if text, err := a.message.Eval(ctx, rule.Vars(u)); err == nil {
 			return u.Request.Secrets.Hide(text)
 		}
 	}

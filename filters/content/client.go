@@ -7,7 +7,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
-	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/detect"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -16,14 +15,14 @@ import (
 type client struct {
 	compose.Client
 	content *content
-	use     rule.Use
+	use     compose.Use
 
 	mu sync.Mutex
 	// warned holds the warnings recorded so far, so that a talkative upstream cannot flood the audit log.
 	warned map[string]bool
 }
 
-func (c *content) screen(_ context.Context, u *rule.Use) error {
+func (c *content) screen(_ context.Context, u *compose.Use) error {
 	u.Client = &client{Client: u.Client, content: c, use: *u}
 	return nil
 }

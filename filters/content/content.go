@@ -42,8 +42,8 @@ type content struct {
 	checks []check
 }
 
-// Compile returns the filter's stages.
-func (s *Settings) Compile(r *rule.Rule) rule.Stages {
+// Compile returns what the filter does.
+func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	c := &content{Rule: r}
 	// Secrets first: a key may hold something shaped like a card number.
 	for _, check := range []check{
@@ -61,17 +61,17 @@ func (s *Settings) Compile(r *rule.Rule) rule.Stages {
 	if !s.Secrets.IsSet() && !s.PII.IsSet() {
 		r.Errorf(r.Pos, "content needs secrets or pii, each one of none, warn, redact, block")
 	}
-	return rule.Stages{
+	return rule.Behavior{
 		Ops:    []compose.Op{compose.OpCall, compose.OpRead, compose.OpGet, compose.OpComplete},
-		Before: c.arguments, Send: c.screen, After: c.outcome, SeesErrors: true,
+		Stages: compose.Stages{Before: c.arguments, Send: c.screen, After: c.outcome, SeesErrors: true},
 	}
 }
 
-func (c *content) arguments(_ context.Context, u *rule.Use) error {
+func (c *content) arguments(_ context.Context, u *compose.Use) error {
 	return verdict(scan(c.checks, "the arguments", &u.Args, detect.Set.RedactJSON, u.Warn))
 }
 
-func (c *content) outcome(_ context.Context, u *rule.Use) error {
+func (c *content) outcome(_ context.Context, u *compose.Use) error {
 	if u.Err != nil {
 		return verdict(scan(c.checks, "the error", &u.Err, redactError, u.Warn))
 	}

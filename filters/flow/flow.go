@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
@@ -39,8 +37,8 @@ type flow struct {
 	sensitiveTools, outbound           rule.Globs
 }
 
-// Compile returns the filter's stages.
-func (s *Settings) Compile(r *rule.Rule) rule.Stages {
+// Compile returns what the filter does.
+func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	kinds := r.Kinds(rule.Using)
 	f := &flow{
 		Rule:           r,
@@ -57,12 +55,12 @@ func (s *Settings) Compile(r *rule.Rule) rule.Stages {
 	if f.needsSensitive && len(s.OutboundTools) > 0 && len(s.SensitiveServers)+len(s.SensitiveTools) == 0 {
 		r.Env.Problems.Warnf(r.Pos, "%s never refuses without sensitive_servers or sensitive_tools: name some, or use rule: %s", twoOfThree, taintAndOutbound)
 	}
-	return rule.Stages{Ops: rule.Using, Judge: f.judge, Send: f.send, After: f.label, SeesErrors: true, Nested: true, Labels: f.labels}
+	return rule.Behavior{Ops: rule.Using, Stages: compose.Stages{Judge: f.judge, Send: f.label, After: f.label, SeesErrors: true}, Nested: true, Labels: f.labels}
 }
 
-func (f *flow) judge(ctx context.Context, u *rule.Use) error {
+func (f *flow) judge(ctx context.Context, u *compose.Use) error {
 	// A request that was sent in an earlier round is not stopped by the labels that it gave.
-	outbound := f.outbound.Match(u.Component.Name) && u.Request.Recall(f.ID) == nil
+	outbound := f.outbound.Match(u.Component.Name) && !u.Resumed()
 	labels, err := f.labels(ctx, u.Request.Caller)
 	switch {
 	case !outbound && f.gives(u.Component) == compose.Labels{}:
@@ -85,18 +83,11 @@ func (f *flow) gives(component *compose.Component) compose.Labels {
 	}
 }
 
-// send labels the caller before the component runs, since what it takes in has effect before it
-// ends: in its progress and its questions, and in a workflow's later steps.
-func (f *flow) send(ctx context.Context, u *rule.Use) error {
-	if f.outbound.Match(u.Component.Name) {
-		u.Request.Remember(f.ID, jsontext.Value("true"))
-	}
-	return f.label(ctx, u)
-}
-
-// label runs again before the caller sees the result, which may have taken longer than the ttl.
+// label runs before the component does, since what that takes in has effect before it ends: in its
+// progress and its questions, and in a workflow's later steps. It runs again before the caller sees
+// the result, which may have taken longer than the ttl.
 // Each label has a key of its own that is only ever set, so concurrent calls cannot undo each other's.
-func (f *flow) label(ctx context.Context, u *rule.Use) error {
+func (f *flow) label(ctx context.Context, u *compose.Use) error {
 	gained := f.gives(u.Component)
 	if gained == (compose.Labels{}) {
 		return nil

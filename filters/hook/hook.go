@@ -32,8 +32,8 @@ type hook struct {
 	script *script.Script
 }
 
-// Compile returns the filter's stages.
-func (s *Settings) Compile(r *rule.Rule) rule.Stages {
+// Compile returns what the filter does.
+func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	h := &hook{Rule: r, event: s.Event.Value}
 	if s.JS.IsSet() == s.Lua.IsSet() {
 		r.Errorf(r.Pos, "hook needs exactly one of js and lua")
@@ -45,14 +45,14 @@ func (s *Settings) Compile(r *rule.Rule) rule.Stages {
 		if r.Env.Server != r.Env.Tree.Root {
 			r.Env.Problems.Warnf(s.Event.Pos, "before_request runs only in the file being served, so it is ignored in mounted server %q", r.Env.Name())
 		}
-		return rule.Stages{Admit: h.admit}
+		return rule.Behavior{Admit: h.admit}
 	case subject == "list":
-		return rule.Stages{Ops: rule.Using, List: h.list}
+		return rule.Behavior{Ops: rule.Using, List: h.list}
 	case side == "before":
 		r.Reads(r.Pos, [][]string{{"args"}}, rule.BeforeCall)
-		return rule.Stages{Ops: []compose.Op{ops[subject]}, Before: h.before}
+		return rule.Behavior{Ops: []compose.Op{ops[subject]}, Stages: compose.Stages{Before: h.before}}
 	default:
-		return rule.Stages{Ops: []compose.Op{ops[subject]}, After: h.after}
+		return rule.Behavior{Ops: []compose.Op{ops[subject]}, Stages: compose.Stages{After: h.after}}
 	}
 }
 
@@ -61,7 +61,7 @@ func (h *hook) admit(ctx context.Context, caller *compose.Caller, method string)
 	return err
 }
 
-func (h *hook) before(ctx context.Context, u *rule.Use) error {
+func (h *hook) before(ctx context.Context, u *compose.Use) error {
 	changes := "arguments"
 	if u.Request.Op == compose.OpRead {
 		changes = ""
@@ -81,7 +81,7 @@ func (h *hook) before(ctx context.Context, u *rule.Use) error {
 	return err
 }
 
-func (h *hook) after(ctx context.Context, u *rule.Use) error {
+func (h *hook) after(ctx context.Context, u *compose.Use) error {
 	result, err := h.run(ctx, u.Request.Caller, u.Component.Origin, describe(u).With("result", u.Result.Members.JSON()), "result")
 	if result == nil {
 		return err
@@ -94,7 +94,7 @@ func (h *hook) after(ctx context.Context, u *rule.Use) error {
 	return err
 }
 
-func describe(u *rule.Use) rawjson.Object {
+func describe(u *compose.Use) rawjson.Object {
 	event := rawjson.Object{
 		{Key: "method", Value: rawjson.String(u.Request.Method())},
 		{Key: "name", Value: rawjson.String(u.Component.Name)},

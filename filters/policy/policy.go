@@ -29,8 +29,8 @@ func unread(context.Context, *template.Vars) (bool, error) {
 	return false, errors.New("the Rego file could not be read")
 }
 
-// Compile returns the filter's stages.
-func (s *Settings) Compile(r *rule.Rule) rule.Stages {
+// Compile returns what the filter does.
+func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	after := s.Event.Value == "after_call"
 	roots, subject := rule.BeforeCall, "the call"
 	if after {
@@ -53,8 +53,8 @@ func (s *Settings) Compile(r *rule.Rule) rule.Stages {
 	}
 	message := r.Text(s.Message, roots)
 
-	judge := func(ctx context.Context, u *rule.Use) error {
-		vars := u.Vars()
+	judge := func(ctx context.Context, u *compose.Use) error {
+		vars := rule.Vars(u)
 		if complies, err := tests[0](ctx, vars); complies || err != nil {
 			return err
 		}
@@ -66,7 +66,7 @@ func (s *Settings) Compile(r *rule.Rule) rule.Stages {
 		return rule.Violatef("%s is not allowed", subject)
 	}
 	if after {
-		return rule.Stages{Ops: ops, After: judge}
+		return rule.Behavior{Ops: ops, Stages: compose.Stages{After: judge}}
 	}
-	return rule.Stages{Ops: ops, Judge: judge}
+	return rule.Behavior{Ops: ops, Stages: compose.Stages{Judge: judge}}
 }

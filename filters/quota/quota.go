@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
 )
@@ -42,8 +41,8 @@ type rate struct {
 	per        time.Duration
 }
 
-// Compile returns the filter's stages.
-func (s *Settings) Compile(r *rule.Rule) rule.Stages {
+// Compile returns what the filter does.
+func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	rates := s.Rules
 	switch {
 	case s.Max.IsSet() && s.Per.IsSet():
@@ -60,12 +59,12 @@ func (s *Settings) Compile(r *rule.Rule) rule.Stages {
 		q.rates = append(q.rates, rate{r.Globs(tools, r.Kinds(rule.Using)), r.Principals(written.Principals), written.Max.Value, written.Per.Value})
 	}
 	// A gate comes after every other filter's say, so what they refuse is never counted.
-	return rule.Stages{Ops: rule.Using, Gate: q.spend, Release: q.refund}
+	return rule.Behavior{Ops: rule.Using, Stages: compose.Stages{Gate: q.spend, Release: q.refund}}
 }
 
-func (q *quota) spend(ctx context.Context, u *rule.Use) error {
+func (q *quota) spend(ctx context.Context, u *compose.Use) error {
 	rate, key := q.window(u)
-	if rate == nil || u.Request.Recall(q.ID) != nil {
+	if rate == nil || u.Resumed() {
 		return nil
 	}
 	wait, err := q.Env.Store.Spend(ctx, key, rate.max, rate.per)
@@ -75,21 +74,19 @@ func (q *quota) spend(ctx context.Context, u *rule.Use) error {
 	if wait > 0 {
 		return rule.Violatef("the limit of %d per %s is reached; retry in %s", rate.max, short(rate.per), short((wait + time.Second - 1).Truncate(time.Second)))
 	}
-	u.Request.Remember(q.ID, jsontext.Value("true"))
 	u.Taken = key
 	return nil
 }
 
 // refund gives back only what this round took: an earlier round's use went to a request that was sent.
-func (q *quota) refund(ctx context.Context, u *rule.Use) {
+func (q *quota) refund(ctx context.Context, u *compose.Use) {
 	if u.Taken != "" {
-		u.Request.Remember(q.ID, nil)
 		_ = q.Env.Store.Refund(ctx, u.Taken) // a refund that fails errs on the side of the limit
 	}
 }
 
 // window returns the rate that governs a request, if any does, and the key that counts it.
-func (q *quota) window(u *rule.Use) (*rate, string) {
+func (q *quota) window(u *compose.Use) (*rate, string) {
 	caller, name := u.Request.Caller, u.Component.Name
 	at := slices.IndexFunc(q.rates, func(r rate) bool { return r.tools.Match(name) && r.principals.Match(caller) })
 	if at < 0 {

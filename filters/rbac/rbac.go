@@ -30,8 +30,8 @@ type grant struct {
 	hides      test
 }
 
-// Compile returns the filter's stages.
-func (s *Settings) Compile(r *rule.Rule) rule.Stages {
+// Compile returns what the filter does.
+func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	var otherwise test
 	if s.Default.Value != "allow" {
 		otherwise = func(*compose.Component) string { return "no rule matches this caller" }
@@ -54,7 +54,7 @@ func (s *Settings) Compile(r *rule.Rule) rule.Stages {
 			return reason
 		})})
 	}
-	return rule.Stages{Ops: rule.Using, Hides: func(caller *compose.Caller) test {
+	return rule.Behavior{Ops: rule.Using, Hides: func(caller *compose.Caller) test {
 		for _, grant := range grants {
 			if grant.principals.Match(caller) {
 				return grant.hides

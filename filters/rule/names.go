@@ -110,7 +110,7 @@ func (g Globs) Grants(component *compose.Component) bool {
 		return g.Match(component.Name)
 	}
 	return g.known[component.Name] || slices.ContainsFunc(g.patterns, func(pattern string) bool {
-		return compose.MayGrant(pattern, component) && match.Match(component.Name, pattern)
+		return component.GrantableBy(pattern) && match.Match(component.Name, pattern)
 	})
 }
 

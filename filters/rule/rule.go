@@ -4,11 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/script"
-	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
@@ -29,10 +26,10 @@ type Rule struct {
 	argumentsRead [][]string
 }
 
-// Stages is what one kind of filter does. Each function may be nil, runs only on what the selectors
+// Behavior is what one kind of filter does. Each function may be nil, runs only on what the selectors
 // select, and must be safe for concurrent use. It refuses with a *Violation, which the warn mode
 // turns into a warning. Any other error means that it cannot decide, which refuses in either mode.
-type Stages struct {
+type Behavior struct {
 	// Ops are the operations that the filter covers, and so the kinds of component.
 	Ops []compose.Op
 
@@ -44,21 +41,8 @@ type Stages struct {
 	// Admit runs before a request of any method.
 	Admit func(ctx context.Context, caller *compose.Caller, method string) error
 
-	// Before runs on the way in, and may change Args.
-	Before Stage
-	// Judge runs on the way in, and again whenever a later filter changes the arguments.
-	Judge Stage
-	// Gate runs once, on the final arguments, when every filter has let the request in. Release
-	// follows it if the request is then stopped after all.
-	Gate    Stage
-	Release func(context.Context, *Use)
-	// Send runs last, on a request that the filter has seen and that nothing has refused. It may
-	// change Client.
-	Send Stage
-	// After runs on the way out of a request that was sent, and may change Result. With SeesErrors
-	// it also runs on one that failed, and may change Err.
-	After      Stage
-	SeesErrors bool
+	// Stages run on each request for a component. Send runs only once an earlier stage has.
+	compose.Stages
 
 	// AppliesWhenUnsure runs the stages, with Use.Unsure set, where an error in when would refuse.
 	AppliesWhenUnsure bool
@@ -67,48 +51,8 @@ type Stages struct {
 	Labels func(context.Context, *compose.Caller) (compose.Labels, error)
 }
 
-// Stage is one thing that a filter does to a request.
-type Stage func(context.Context, *Use) error
-
 // Using is the operations that use a component. A completion only describes one.
 var Using = []compose.Op{compose.OpCall, compose.OpRead, compose.OpGet}
-
-// Use is one request on its way through one filter.
-type Use struct {
-	Request   *compose.Request
-	Component *compose.Component
-	// Args is the arguments as they stand at this stage.
-	Args jsontext.Value
-	// Client is, in Send, whom the component will talk to.
-	Client compose.Client
-	Result *compose.Result
-	Err    error
-	// Unsure is set where when failed.
-	Unsure bool
-	// Taken is where Gate notes what Release should give back.
-	Taken string
-
-	rule          *Rule
-	applied, sent bool
-	warned        bool
-}
-
-// Vars returns what expressions see of the request.
-func (u *Use) Vars() *template.Vars {
-	vars := &template.Vars{Request: u.Request, Args: u.Args, Tool: u.Component.Name, Server: u.Component.Origin}
-	if u.Result != nil {
-		vars.Result = u.Result.Members.JSON()
-	}
-	return vars
-}
-
-// Warn records a warning. It fails only where the audit log is fail_closed and cannot be written.
-func (u *Use) Warn(reason string) error {
-	u.warned = true
-	judged := *u.Request
-	judged.Args = u.Args
-	return judged.Record(u.rule.decision(compose.Warn, reason))
-}
 
 // Violation is a filter's verdict that a request breaks its rule.
 type Violation struct {
@@ -130,10 +74,6 @@ func (r *Rule) Warns() bool { return r.Shared.Mode.Value == "warn" }
 // Errorf reports a load error.
 func (r *Rule) Errorf(pos config.Pos, format string, args ...any) {
 	r.Env.Problems.Errorf(pos, "%s", r.Env.Tree.Secrets.Hide(fmt.Sprintf(format, args...)))
-}
-
-func (r *Rule) decision(verdict compose.Verdict, reason string) compose.Decision {
-	return compose.Decision{Verdict: verdict, Server: r.Env.Name(), Filter: r.Kind, Rule: r.Shared.Name.Value, Reason: reason}
 }
 
 // Refuse returns the refusal of a request for a violation, whatever the mode.

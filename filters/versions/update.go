@@ -24,7 +24,7 @@ type Drift struct {
 // Select returns the tools that an entry of filters governs, each with the version that it gives them.
 func (s *Settings) Select(r *rule.Rule, tools []*compose.Component) []*compose.Component {
 	var selected []*compose.Component
-	for _, tool := range compose.Keep(tools, r.Selector(ops)) {
+	for _, tool := range compose.Where(tools, r.Selector(ops)) {
 		versioned := *tool
 		versioned.Version = s.versionOf(tool)
 		selected = append(selected, &versioned)

@@ -42,8 +42,8 @@ type verdict struct {
 	reason     string
 }
 
-// Compile returns the filter's stages.
-func (s *Settings) Compile(r *rule.Rule) rule.Stages {
+// Compile returns what the filter does.
+func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	g := &gate{Rule: r, Settings: s, declared: map[string]verdict{}}
 	g.proxied, _ = lru.New[string, verdict](maxProxied) // it fails only for a size below one
 	for _, entry := range s.Declared {
@@ -58,7 +58,7 @@ func (s *Settings) Compile(r *rule.Rule) rule.Stages {
 		g.judgeDeclared()
 	}
 	hides := g.reason
-	return rule.Stages{Ops: ops, Hides: func(*compose.Caller) func(*compose.Component) string { return hides }}
+	return rule.Behavior{Ops: ops, Hides: func(*compose.Caller) func(*compose.Component) string { return hides }}
 }
 
 // judgeDeclared lets `attache check` tell of what would otherwise just vanish from the list.

@@ -74,11 +74,11 @@ func (c *cluster) load(settings, components string) (oldIdle <-chan struct{}) {
 	c.server = newScriptedServer(components)
 	snapshot := &compose.Snapshot{Server: c.server, Endpoint: tree.Endpoint, Secrets: &secret.Set{}, Audit: c.audit}
 	snapshot.Secrets.Add(fileSecret, "${env.KEY}")
-	snapshot.Filters = []compose.Filter{{Admit: func(ctx context.Context, caller *compose.Caller, _ string) error {
-		if err := compose.CallFrom(ctx).Budget.Take(c.hookBytes); err != nil && c.hookBytes > 0 {
+	snapshot.Filters = []compose.Filter{{Admit: func(_ context.Context, call *compose.Call, _ string) error {
+		if err := call.Budget.Take(c.hookBytes); err != nil && c.hookBytes > 0 {
 			return err
 		}
-		if caller.Subject == "banned" {
+		if call.Caller.Subject == "banned" {
 			return &compose.Refusal{Kind: compose.Forbidden, Server: "shop", Filter: "hook", Reason: "not you"}
 		}
 		return nil

@@ -24,7 +24,7 @@ func lister(kind compose.Kind, key string) func(*request) response {
 		if r.Revision.Modern() && !r.x.gen.described.Offers(kind) {
 			return r.methodNotFound()
 		}
-		listing, err := r.x.gen.List(r.ctx, r.x.caller, kind)
+		listing, err := r.x.gen.List(r.ctx, r.call, kind)
 		if err != nil {
 			return r.failed(err)
 		}

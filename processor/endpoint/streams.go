@@ -108,7 +108,7 @@ func (r *request) subscribe() response {
 	if err != nil {
 		return invalidParams("%v", err)
 	}
-	if _, err := r.x.gen.Find(r.ctx, r.x.caller, compose.Resource, op.Key); err != nil {
+	if _, err := r.x.gen.Find(r.ctx, r.call, compose.Resource, op.Key); err != nil {
 		if refusal, ok := errors.AsType[*compose.Refusal](err); ok {
 			r.call.Refused(r.Method, refusal)
 		}

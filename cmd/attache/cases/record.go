@@ -45,30 +45,28 @@ func (r *Recorder) Attach(compiler *gateway.Compiler) {
 	transport, filters := compiler.Transport, compiler.Filters
 	compiler.Transport = func(server *config.Server) http.RoundTripper { return recording{r, transport(server)} }
 	compiler.Filters = func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
-		return append(filters(ctx, env, scripts, outline), compose.Filter{Wrap: func(tool *compose.Component, next compose.Handler) compose.Handler {
-			if tool.Origin != env.Name() || tool.Pos != (config.Pos{}) {
-				return next
-			}
-			return r.aroundProxied(tool, next)
-		}})
+		return append(filters(ctx, env, scripts, outline), compose.Filter{
+			Selects: func(_ *compose.Request, tool *compose.Component) bool {
+				return tool.Origin == env.Name() && tool.Pos == config.Pos{}
+			},
+			Stages: compose.Stages{Around: r.aroundProxied},
+		})
 	}
 }
 
 // proxiedKey marks the context of a proxied call, whose own requests no case repeats.
 type proxiedKey struct{}
 
-func (r *Recorder) aroundProxied(tool *compose.Component, next compose.Handler) compose.Handler {
-	return func(ctx context.Context, request *compose.Request) (*compose.Result, error) {
-		result, err := next(context.WithValue(ctx, proxiedKey{}, true), request)
-		if err != nil {
-			return nil, err
-		}
-		call := rawjson.Object{
-			{Key: "server", Value: rawjson.String(tool.Origin)}, {Key: "name", Value: rawjson.String(tool.Name)}, {Key: "arguments", Value: request.Args},
-		}
-		r.add(&exchange{proxied: rawjson.Object{{Key: "tool", Value: call.JSON()}, {Key: "result", Value: result.Members.JSON()}}.JSON()})
-		return result, nil
+func (r *Recorder) aroundProxied(ctx context.Context, u *compose.Use, next func(context.Context) (*compose.Result, error)) (*compose.Result, error) {
+	result, err := next(context.WithValue(ctx, proxiedKey{}, true))
+	if err != nil {
+		return nil, err
 	}
+	call := rawjson.Object{
+		{Key: "server", Value: rawjson.String(u.Component.Origin)}, {Key: "name", Value: rawjson.String(u.Component.Name)}, {Key: "arguments", Value: u.Args},
+	}
+	r.add(&exchange{proxied: rawjson.Object{{Key: "tool", Value: call.JSON()}, {Key: "result", Value: result.Members.JSON()}}.JSON()})
+	return result, nil
 }
 
 func (r *Recorder) add(x *exchange) {

@@ -18,6 +18,7 @@ import (
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/filters"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -42,7 +43,7 @@ func (e *LoadError) Error() string {
 type Compiler struct {
 	// Options lacks only what belongs to one load: its Env's Tree, Problems and Lease.
 	build.Options
-	keeper compose.Keeper
+	leases lease.Pool
 }
 
 // NewCompiler returns an offline compiler with its state in memory, whose snapshots can send nothing.
@@ -81,7 +82,7 @@ func (l *Loaded) Close() error { return l.Options.Env.Lease.Close() }
 // A file that failed to parse is still compiled, offline, so that one run reports everything.
 func (c *Compiler) Compile(ctx context.Context, tree *config.Tree, problems *config.Problems) (*Loaded, error) {
 	options := c.Options
-	options.Env.Tree, options.Env.Problems, options.Env.Lease = tree, problems, c.keeper.NewLease()
+	options.Env.Tree, options.Env.Problems, options.Env.Lease = tree, problems, c.leases.New()
 	options.Env.Offline = options.Env.Offline || problems.Failed()
 	loaded := &Loaded{Snapshot: build.Snapshot(ctx, options), Tree: tree, Problems: problems, Options: options}
 	loaded.Audit = audit.Open(options.EnvOf(tree.Root))

@@ -78,7 +78,7 @@ func Private(ctx context.Context, log *logging.Log, envoyFlag string, tree *conf
 	if err := g.start(ctx, tree, problems); err != nil {
 		return err
 	}
-	g.compiler.Env.Patient = true
+	g.compiler.Env.WaitForUpstreams = true
 	return g.compiler.with(ctx, tree, problems, adapt, use)
 }
 

@@ -61,7 +61,7 @@ func (p persona) grants(ctx context.Context, s *side) (map[string][]string, erro
 	if caller == nil {
 		return nil, nil
 	}
-	listing, err := s.Server.List(compose.WithCall(ctx, s.NewCall(caller)), caller, compose.Tool)
+	listing, err := s.Server.List(ctx, s.NewCall(caller), compose.Tool)
 	if err != nil {
 		return nil, fmt.Errorf("listing %s as %s: %w", s.Tree.Root.Pos.File, p.label, err)
 	}

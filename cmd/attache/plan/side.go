@@ -55,7 +55,7 @@ func (s *side) tokens(ctx context.Context) (int, error) {
 	if !s.searches {
 		return trial.Tokens(s.tools()...), nil
 	}
-	listing, err := search.New(s.Snapshot, s.Tree.Root).List(ctx, &compose.Caller{}, compose.Tool)
+	listing, err := search.New(s.Snapshot, s.Tree.Root).List(ctx, s.NewCall(&compose.Caller{}), compose.Tool)
 	if err != nil {
 		return 0, err
 	}

@@ -58,7 +58,7 @@ func List(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call, k
 	if err := snapshot.Admit(ctx, call, method); err != nil {
 		return nil, err
 	}
-	listing, err := snapshot.List(ctx, call.Caller, kind)
+	listing, err := snapshot.List(ctx, call, kind)
 	if err != nil {
 		return nil, err
 	}

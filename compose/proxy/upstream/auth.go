@@ -50,7 +50,11 @@ func (u *Upstream) authFor(ctx context.Context, caller *compose.Caller) (auth, e
 
 // credentialHeaders logs a failure, which would otherwise show only as an empty list.
 func (u *Upstream) credentialHeaders(ctx context.Context, caller *compose.Caller) (http.Header, error) {
-	header, err := u.Credentials.Headers(ctx, caller)
+	call := compose.CallFrom(ctx)
+	if call == nil || call.Caller != caller {
+		call = u.sideCall(caller)
+	}
+	header, err := u.Credentials.Headers(ctx, call)
 	if _, missing := errors.AsType[*credentials.MissingError](err); err != nil && !missing && !errors.Is(ctx.Err(), context.Canceled) {
 		u.Log.Warn("the upstream's credentials are unavailable", zap.String("reason", u.secrets(ctx).Hide(err.Error())))
 	}

@@ -16,16 +16,17 @@ import (
 func (s *Stream) refresh(ctx context.Context) {
 	snapshot, caller, _ := s.host.View()
 	// The call never ends, so its bytes are not counted as in flight.
-	ctx, cancel := context.WithCancel(compose.WithCall(ctx, snapshot.NewCall(caller)))
+	call := snapshot.NewCall(caller)
+	ctx, cancel := context.WithCancel(compose.WithCall(ctx, call))
 	defer s.stopWatching() // the earlier watch, once the new one stands, so that nothing falls between them
 	s.stopWatching = cancel
 
 	for i, list := range lists {
 		if s.lists[i] {
-			s.fingerprints[i] = fingerprint(ctx, snapshot, caller, list.kinds)
+			s.fingerprints[i] = fingerprint(ctx, snapshot, call, list.kinds)
 		}
 	}
-	digests, unsure := s.findResources(ctx, snapshot, caller)
+	digests, unsure := s.findResources(ctx, snapshot, call)
 	if s.digests, s.retry = digests, nil; unsure {
 		s.retry = time.After(transport.KeepAliveEvery)
 	}
@@ -60,7 +61,7 @@ func (s *Stream) noteReload(ctx context.Context) {
 
 // findResources returns the digest of each subscribed resource that the caller may read. It is
 // unsure where the store or an upstream could not say.
-func (s *Stream) findResources(ctx context.Context, snapshot *compose.Snapshot, caller *compose.Caller) (digests map[string]string, unsure bool) {
+func (s *Stream) findResources(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call) (digests map[string]string, unsure bool) {
 	if s.session != nil {
 		stored, err := s.session.Subscriptions(ctx)
 		if unsure = err != nil; !unsure {
@@ -69,7 +70,7 @@ func (s *Stream) findResources(ctx context.Context, snapshot *compose.Snapshot, 
 	}
 	digests = map[string]string{}
 	for _, uri := range s.uris {
-		resource, err := snapshot.Find(ctx, caller, compose.Resource, uri)
+		resource, err := snapshot.Find(ctx, call, compose.Resource, uri)
 		if err == nil {
 			digests[uri] = resource.Digest
 		} else if _, refused := errors.AsType[*compose.Refusal](err); !refused {
@@ -85,14 +86,14 @@ var fingerprintSeed = maphash.MakeSeed()
 // or one that only upstreams could give, which an idle stream is no reason to ask.
 const unknown = 0
 
-func fingerprint(ctx context.Context, snapshot *compose.Snapshot, caller *compose.Caller, kinds []compose.Kind) uint64 {
+func fingerprint(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call, kinds []compose.Kind) uint64 {
 	var hash maphash.Hash
 	hash.SetSeed(fingerprintSeed)
 	for _, kind := range kinds {
 		if snapshot.Server.Outline().Open[kind] {
 			return unknown
 		}
-		listing, err := snapshot.List(ctx, caller, kind)
+		listing, err := snapshot.List(ctx, call, kind)
 		if err != nil {
 			return unknown
 		}

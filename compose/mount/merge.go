@@ -1,4 +1,6 @@
-package compose
+// Package mount puts servers together: it merges them, prefixes their names, and selects and
+// overrides their components.
+package mount
 
 import (
 	"context"
@@ -11,22 +13,23 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
 // Parts is what one file's server is made of.
 type Parts struct {
 	// Outline is what the file says of itself. Merge adds what the parts bring.
-	Outline Outline
+	Outline compose.Outline
 	TTL     time.Duration
 	// Own are the servers whose handlers do the work: the declared components, then the upstream.
-	Own    []Server
+	Own    []compose.Server
 	Mounts []Mount
 }
 
 // Mount is a server inside another.
 type Mount struct {
-	Server Server
+	Server compose.Server
 	Prefix Prefix
 	// OnClash keeps the prefix for the components whose own key is already taken.
 	OnClash bool
@@ -35,38 +38,38 @@ type Mount struct {
 
 // member is one part of a merged server.
 type member struct {
-	Server
-	// onClash, where set, is the same server under the prefix that settles a clash.
+	compose.Server
+	// onClash, where set, is the same server under the prefix that resolves a clash.
 	onClash *prefixed
 }
 
 // merged is several servers as one. What is declared owns its key, whether or not the caller may
 // see it, so that an upstream never shadows it. Among upstreams, the first to list a key has it.
 type merged struct {
-	outline Outline
+	outline compose.Outline
 	ttl     time.Duration
 	members []member
-	owners  [len(Kinds)]map[string]Server
-	latest  [len(Kinds)]atomic.Pointer[derivedListing]
+	owners  [len(compose.Kinds)]map[string]compose.Server
+	latest  [len(compose.Kinds)]atomic.Pointer[derivedListing]
 }
 
 // Merge returns the parts as one server, and reports each key that two of them declare.
-func Merge(parts Parts, problems *config.Problems) Server {
+func Merge(parts Parts, problems *config.Problems) compose.Server {
 	m := &merged{outline: parts.Outline, ttl: parts.TTL}
 	m.outline.Servers = []string{m.outline.Name}
-	for _, kind := range Kinds {
-		m.owners[kind] = map[string]Server{}
+	for _, kind := range compose.Kinds {
+		m.owners[kind] = map[string]compose.Server{}
 	}
 	var sections strings.Builder
 	for _, own := range parts.Own {
-		m.add(member{Server: &dispatching{own}}, problems)
-		m.outline.absorb(own.Outline())
-		sections.WriteString(own.Outline().section(""))
+		m.add(member{Server: own}, problems)
+		absorb(&m.outline, own.Outline())
+		sections.WriteString(section(own.Outline(), ""))
 	}
 	for _, mount := range parts.Mounts {
 		m.add(mount.member(problems), problems)
-		m.outline.absorb(mount.Server.Outline())
-		sections.WriteString(mount.Server.Outline().section(mount.Prefix.Name))
+		absorb(&m.outline, mount.Server.Outline())
+		sections.WriteString(section(mount.Server.Outline(), mount.Prefix.Name))
 	}
 	if sections.Len() > 0 {
 		m.outline.Instructions = strings.TrimSpace(strings.TrimSpace(m.outline.Instructions) + sections.String())
@@ -79,7 +82,7 @@ func (mount Mount) member(problems *config.Problems) member {
 		return member{Server: mount.Server}
 	}
 	declared := mount.Server.Outline().Declared
-	for _, resource := range slices.Concat(declared[Resource], declared[Template]) {
+	for _, resource := range slices.Concat(declared[compose.Resource], declared[compose.Template]) {
 		if !mount.Prefix.shows(resource) {
 			problems.Errorf(mount.Pos, "%q (%s) has no scheme:// for a prefix to follow: leave it out with except, or set uri_format",
 				resource.URI, resource.Pos)
@@ -100,7 +103,7 @@ func (m *merged) add(part member, problems *config.Problems) {
 				owner, component = part.onClash, part.onClash.outward(component)
 			}
 			if key := component.Key(); m.owners[kind][key] != nil {
-				first := slices.IndexFunc(m.outline.Declared[kind], func(c *Component) bool { return c.Key() == key })
+				first := slices.IndexFunc(m.outline.Declared[kind], func(c *compose.Component) bool { return c.Key() == key })
 				problems.Errorf(component.Pos, "%s %q is listed twice by server %q, here and at %s: rename one, or mount it under a prefix",
 					component.Kind, key, m.outline.Name, m.outline.Declared[kind][first].Pos)
 				continue
@@ -112,31 +115,31 @@ func (m *merged) add(part member, problems *config.Problems) {
 }
 
 // owner returns the server that declared a key, or a template that matches it.
-func (m *merged) owner(kind Kind, key string) Server {
-	if owner := m.owners[kind][key]; owner != nil || kind != Resource {
+func (m *merged) owner(kind compose.Kind, key string) compose.Server {
+	if owner := m.owners[kind][key]; owner != nil || kind != compose.Resource {
 		return owner
 	}
-	for _, template := range m.outline.Declared[Template] {
+	for _, template := range m.outline.Declared[compose.Template] {
 		if template.Matches(key) {
-			return m.owners[Template][template.URI]
+			return m.owners[compose.Template][template.URI]
 		}
 	}
 	return nil
 }
 
-func (m *merged) Outline() *Outline { return &m.outline }
+func (m *merged) Outline() *compose.Outline { return &m.outline }
 
-func (m *merged) List(ctx context.Context, caller *Caller, kind Kind) (*Listing, error) {
-	listings, err := m.listEach(ctx, caller, kind)
+func (m *merged) List(ctx context.Context, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
+	listings, err := m.listEach(ctx, call, kind)
 	if err != nil {
 		return nil, err
 	}
 	if latest := m.latest[kind].Load(); latest != nil && slices.Equal(latest.from, listings) {
 		return latest.listing, nil
 	}
-	all := &Listing{TTL: m.ttl}
+	all := &compose.Listing{TTL: m.ttl}
 	listed := map[string]bool{}
-	claim := func(component *Component, by Server) bool {
+	claim := func(component *compose.Component, by compose.Server) bool {
 		key := component.Key()
 		owner := m.owner(kind, key)
 		if owner != nil && owner != by || listed[key] {
@@ -150,7 +153,8 @@ func (m *merged) List(ctx context.Context, caller *Caller, kind Kind) (*Listing,
 	}
 	for i, part := range m.members {
 		for _, component := range listings[i].Components {
-			if !claim(component, part.Server) && part.onClash != nil && part.onClash.prefix.shows(component) {
+			claimed := claim(component, part.Server)
+			if !claimed && part.onClash != nil && part.onClash.prefix.shows(component) {
 				claim(part.onClash.outward(component), part.onClash)
 			}
 		}
@@ -164,13 +168,13 @@ func (m *merged) List(ctx context.Context, caller *Caller, kind Kind) (*Listing,
 }
 
 // listEach asks the members that may have to wait all at once, so that the slowest sets the pace.
-func (m *merged) listEach(ctx context.Context, caller *Caller, kind Kind) ([]*Listing, error) {
-	listings := make([]*Listing, len(m.members))
+func (m *merged) listEach(ctx context.Context, call *compose.Call, kind compose.Kind) ([]*compose.Listing, error) {
+	listings := make([]*compose.Listing, len(m.members))
 	errs := make([]error, len(m.members))
 	var waiting errgroup.Group
 	for i, part := range m.members {
 		if !part.Outline().Open[kind] {
-			listings[i], errs[i] = part.List(ctx, caller, kind)
+			listings[i], errs[i] = part.List(ctx, call, kind)
 			continue
 		}
 		waiting.Go(func() (err error) {
@@ -179,75 +183,75 @@ func (m *merged) listEach(ctx context.Context, caller *Caller, kind Kind) ([]*Li
 					err = fmt.Errorf("listing panicked: %v", recovered)
 				}
 			}()
-			listings[i], err = part.List(ctx, caller, kind)
+			listings[i], err = part.List(ctx, call, kind)
 			return err
 		})
 	}
 	return listings, errors.Join(append(errs, waiting.Wait())...)
 }
 
-func (m *merged) Resolve(ctx context.Context, caller *Caller, kind Kind, key string) (*Component, Handler, error) {
+func (m *merged) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
 	if owner := m.owner(kind, key); owner != nil {
-		return owner.Resolve(ctx, caller, kind, key)
+		return owner.Resolve(ctx, call, kind, key)
 	}
 	// A member that lists the key beats one that would only try it, which beats any failure.
-	var unlisted Entry
-	failure := ErrNotFound
+	var unlisted compose.Route
+	failure := compose.ErrNotFound
 	for i := range m.members {
-		component, handle, err := m.resolveOpen(ctx, caller, i, kind, key)
+		route, err := m.resolveOpen(ctx, call, i, kind, key)
 		switch {
-		case err == nil && !component.Unlisted:
-			return component, handle, nil
+		case err == nil && !route.Component.Unlisted:
+			return route, nil
 		case err == nil && unlisted.Component == nil:
-			unlisted = Entry{component, handle}
-		case err != nil && errors.Is(failure, ErrNotFound):
+			unlisted = route
+		case err != nil && errors.Is(failure, compose.ErrNotFound):
 			failure = err
 		}
 	}
 	if unlisted.Component != nil {
-		return unlisted.Component, unlisted.Handle, nil
+		return unlisted, nil
 	}
-	return nil, nil, failure
+	return compose.Route{}, failure
 }
 
 // resolveOpen looks among the components that one member has only at run time.
-func (m *merged) resolveOpen(ctx context.Context, caller *Caller, at int, kind Kind, key string) (*Component, Handler, error) {
+func (m *merged) resolveOpen(ctx context.Context, call *compose.Call, at int, kind compose.Kind, key string) (compose.Route, error) {
 	part := m.members[at]
-	if open := part.Outline().Open; !open[kind] && (kind != Resource || !open[Template]) {
-		return nil, nil, ErrNotFound
+	if open := part.Outline().Open; !open[kind] && (kind != compose.Resource || !open[compose.Template]) {
+		return compose.Route{}, compose.ErrNotFound
 	}
 	if part.onClash != nil {
-		if bare, ok := part.onClash.prefix.inward(kind, key); ok && m.takenBefore(ctx, caller, at, kind, bare) {
-			return part.onClash.Resolve(ctx, caller, kind, key)
+		if bare, ok := part.onClash.prefix.inward(kind, key); ok && m.takenBefore(ctx, call, at, kind, bare) {
+			return part.onClash.Resolve(ctx, call, kind, key)
 		}
 	}
-	return part.Resolve(ctx, caller, kind, key)
+	return part.Resolve(ctx, call, kind, key)
 }
 
-func (m *merged) takenBefore(ctx context.Context, caller *Caller, at int, kind Kind, key string) bool {
+func (m *merged) takenBefore(ctx context.Context, call *compose.Call, at int, kind compose.Kind, key string) bool {
 	if owner := m.owner(kind, key); owner != nil {
 		return owner != m.members[at].Server
 	}
 	for earlier := range at {
-		if component, _, err := m.resolveOpen(ctx, caller, earlier, kind, key); err == nil && !component.Unlisted {
+		if route, err := m.resolveOpen(ctx, call, earlier, kind, key); err == nil && !route.Component.Unlisted {
 			return true
 		}
 	}
 	return false
 }
 
-func (m *merged) Watch(ctx context.Context, uris []string, notify func(Change)) {
+func (m *merged) Watch(ctx context.Context, uris []string, notify func(compose.Change)) {
 	for _, part := range m.members {
-		if part.Outline().Open == [len(Kinds)]bool{} {
+		if part.Outline().Open == [len(compose.Kinds)]bool{} {
 			continue // only a reload changes what is declared
 		}
 		unowned := slices.DeleteFunc(slices.Clone(uris), func(uri string) bool {
-			owner := m.owner(Resource, uri)
+			owner := m.owner(compose.Resource, uri)
 			return owner != nil && owner != part.Server
 		})
 		part.Watch(ctx, unowned, notify)
 		if part.onClash != nil && len(unowned) > 0 {
-			part.onClash.Watch(ctx, unowned, func(change Change) {
+			part.onClash.Watch(ctx, unowned, func(change compose.Change) {
 				if change.URI != "" {
 					notify(change)
 				}

@@ -1,4 +1,4 @@
-package compose
+package mount
 
 import (
 	"bytes"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -22,31 +23,27 @@ type prefixed struct {
 	prefix Prefix
 }
 
-func newPrefixed(server Server, prefix Prefix) *prefixed {
+func newPrefixed(server compose.Server, prefix Prefix) *prefixed {
 	return &prefixed{newView(server, prefix), prefix}
 }
 
-func (p *prefixed) Resolve(ctx context.Context, caller *Caller, kind Kind, key string) (*Component, Handler, error) {
-	component, handle, err := p.view.Resolve(ctx, caller, kind, key)
-	if err != nil || !p.outline.Has(Resource) && !p.outline.Has(Template) {
-		return component, handle, err
+func (p *prefixed) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
+	route, err := p.view.Resolve(ctx, call, kind, key)
+	if err != nil || !p.outline.Has(compose.Resource) && !p.outline.Has(compose.Template) {
+		return route, err
 	}
-	return component, func(ctx context.Context, r *Request) (*Result, error) {
-		result, err := handle(ctx, r)
-		if err != nil {
-			return nil, err
+	owns := func(uri string) bool {
+		if outer, _ := p.prefix.URI(uri); kind == compose.Resource && outer == key {
+			return true
 		}
-		return p.renameURIs(result, func(uri string) bool {
-			if outer, _ := p.prefix.URI(uri); kind == Resource && outer == key {
-				return true
-			}
-			named, _, err := p.inner.Resolve(ctx, caller, Resource, uri)
-			return err == nil && !named.Unlisted
-		}), nil
-	}, nil
+		named, err := p.inner.Resolve(ctx, call, compose.Resource, uri)
+		return err == nil && !named.Component.Unlisted
+	}
+	route.Hops[len(route.Hops)-1].Rename = func(result *compose.Result) *compose.Result { return p.renameURIs(result, owns) }
+	return route, nil
 }
 
-func (p *prefixed) renameURIs(result *Result, owns func(uri string) bool) *Result {
+func (p *prefixed) renameURIs(result *compose.Result, owns func(uri string) bool) *compose.Result {
 	for _, member := range result.Members {
 		places := uriPlaces[member.Key]
 		if places == nil || !bytes.Contains(member.Value, []byte(`"uri"`)) {

@@ -1,10 +1,11 @@
-package compose
+package mount
 
 import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -14,19 +15,6 @@ type Prefix struct {
 	// URIFormat holds {prefix} and {uri}. Where it is empty, the prefix follows scheme://, which
 	// keeps the scheme, so that an MCP App stays a ui:// resource.
 	URIFormat string
-}
-
-// appLinks are the places, current and older, where a tool names the MCP App that shows it.
-var appLinks = [][]string{{"_meta", "ui", "resourceUri"}, {"_meta", "ui/resourceUri"}}
-
-// AppURI returns the URI of the MCP App that shows a tool, if one does.
-func (c *Component) AppURI() string {
-	for _, path := range appLinks {
-		if uri := rawjson.Text(c.Def, path...); uri != "" {
-			return uri
-		}
-	}
-	return ""
 }
 
 // URI returns an inner URI under the prefix, unless it has no form that can take one.
@@ -44,7 +32,7 @@ func (p Prefix) around() (before, after string) {
 	return before, after
 }
 
-func (p Prefix) inward(kind Kind, key string) (string, bool) {
+func (p Prefix) inward(kind compose.Kind, key string) (string, bool) {
 	if !kind.HasURI() {
 		return strings.CutPrefix(key, p.Name+p.Separator)
 	}
@@ -59,12 +47,12 @@ func (p Prefix) inward(kind Kind, key string) (string, bool) {
 	return scheme + "://" + rest, ok
 }
 
-func (p Prefix) shows(component *Component) bool {
+func (p Prefix) shows(component *compose.Component) bool {
 	_, ok := p.URI(component.URI)
 	return ok || !component.Kind.HasURI()
 }
 
-func (p Prefix) outward(component *Component) *Component {
+func (p Prefix) outward(component *compose.Component) *compose.Component {
 	renamed := *component
 	renamed.Name = p.Name + p.Separator + component.Name
 	def := rawjson.Set(component.Def, rawjson.String(p.Name+p.Separator+rawjson.Text(component.Def, "name")), "name")
@@ -72,7 +60,7 @@ func (p Prefix) outward(component *Component) *Component {
 		renamed.URI, _ = p.URI(component.URI)
 		def = rawjson.Set(def, rawjson.String(renamed.URI), component.Kind.KeyMember())
 	}
-	for _, path := range appLinks {
+	for _, path := range compose.AppLinks {
 		def = p.renameAt(def, path, func(string) bool { return true })
 	}
 	renamed.Def = def
@@ -81,7 +69,7 @@ func (p Prefix) outward(component *Component) *Component {
 	}
 	if component.Matches != nil {
 		renamed.Matches = func(uri string) bool {
-			inner, ok := p.inward(Resource, uri)
+			inner, ok := p.inward(compose.Resource, uri)
 			return ok && component.Matches(inner)
 		}
 	}

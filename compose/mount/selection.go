@@ -1,4 +1,4 @@
-package compose
+package mount
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/match"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -32,33 +33,21 @@ type Override struct {
 	// Fixed names the arguments that the caller no longer gives, and Arguments returns an object
 	// of their values.
 	Fixed     []string
-	Arguments func(context.Context, *Request) (jsontext.Value, error)
+	Arguments func(context.Context, *compose.Request) (jsontext.Value, error)
 }
 
 // Select returns the selected part of a server.
-func Select(server Server, selection Selection) Server {
+func Select(server compose.Server, selection Selection) compose.Server {
 	if selection.Only == nil && len(selection.Except)+len(selection.Scopes)+len(selection.Overrides) == 0 {
 		return server
 	}
-	lens := &selector{Selection: selection, renamedFrom: map[string]string{}}
+	mapping := &selector{Selection: selection, renamedFrom: map[string]string{}}
 	for name, override := range selection.Overrides {
 		if override.Name != "" {
-			lens.renamedFrom[override.Name] = name
+			mapping.renamedFrom[override.Name] = name
 		}
 	}
-	return newView(server, lens)
-}
-
-// Selects reports whether a pattern of Only or Except names the component.
-func Selects(pattern string, component *Component) bool {
-	return match.Match(component.Key(), pattern) || component.InstanceOf != "" && match.Match(component.InstanceOf, pattern)
-}
-
-// MayGrant reports whether a pattern that matches a component may give access to it. The caller
-// writes an unlisted URI, and could end any in #_get to fit a pattern meant for tools, so only a
-// pattern that fixes the beginning counts.
-func MayGrant(pattern string, component *Component) bool {
-	return !component.Unlisted || !match.IsPattern(strings.TrimSuffix(pattern, "*"))
+	return newView(server, mapping)
 }
 
 type selector struct {
@@ -66,19 +55,18 @@ type selector struct {
 	renamedFrom map[string]string
 }
 
-func (s *selector) shows(component *Component) bool {
-	selects := func(pattern string) bool { return Selects(pattern, component) }
-	grants := func(pattern string) bool { return selects(pattern) && MayGrant(pattern, component) }
-	if s.Only != nil && !slices.ContainsFunc(s.Only, grants) || slices.ContainsFunc(s.Except, selects) {
+func (s *selector) shows(component *compose.Component) bool {
+	grants := func(pattern string) bool { return component.SelectedBy(pattern) && component.GrantableBy(pattern) }
+	if s.Only != nil && !slices.ContainsFunc(s.Only, grants) || slices.ContainsFunc(s.Except, component.SelectedBy) {
 		return false
 	}
 	// A proxied tool gives way to one renamed onto it. A declared one stays, to be reported as a clash.
 	_, displaced := s.renamedFrom[component.Name]
-	return !displaced || component.Kind != Tool || component.Pos != config.Pos{} || s.Overrides[component.Name].Name != ""
+	return !displaced || component.Kind != compose.Tool || component.Pos != config.Pos{} || s.Overrides[component.Name].Name != ""
 }
 
-func (s *selector) inward(kind Kind, key string) (string, bool) {
-	if kind == Tool {
+func (s *selector) inward(kind compose.Kind, key string) (string, bool) {
+	if kind == compose.Tool {
 		if name, ok := s.renamedFrom[key]; ok {
 			return name, true
 		}
@@ -88,16 +76,16 @@ func (s *selector) inward(kind Kind, key string) (string, bool) {
 	return key, !slices.ContainsFunc(s.Except, func(pattern string) bool { return match.Match(key, pattern) })
 }
 
-func (s *selector) outward(component *Component) *Component {
+func (s *selector) outward(component *compose.Component) *compose.Component {
 	changed := *component
 	changed.Scopes = union(s.Scopes, component.Scopes)
-	if override, ok := s.Overrides[component.Name]; ok && component.Kind == Tool {
+	if override, ok := s.Overrides[component.Name]; ok && component.Kind == compose.Tool {
 		override.apply(&changed)
 	}
 	return &changed
 }
 
-func (o *Override) apply(tool *Component) {
+func (o *Override) apply(tool *compose.Component) {
 	def := rawjson.Split(tool.Def)
 	if o.Name != "" {
 		tool.Name, def = o.Name, def.With("name", rawjson.String(o.Name))
@@ -115,10 +103,10 @@ func (o *Override) apply(tool *Component) {
 	tool.Def, tool.Scopes = def.JSON(), union(tool.Scopes, o.Scopes)
 }
 
-type preparer = func(context.Context, *Request) (jsontext.Value, error)
+type preparer = func(context.Context, *compose.Request) (jsontext.Value, error)
 
 func (o *Override) fixArguments(prepare preparer) preparer {
-	return func(ctx context.Context, r *Request) (jsontext.Value, error) {
+	return func(ctx context.Context, r *compose.Request) (jsontext.Value, error) {
 		values, err := o.Arguments(ctx, r)
 		if err != nil {
 			return nil, err
