@@ -45,6 +45,9 @@ type Component struct {
 	URI string
 	// Def is the definition as a modern client sees it listed.
 	Def jsontext.Value
+	// Former, where set, returns Def in the form that attache listed before it bounded and tidied
+	// schemas, which older lockfiles hold. It returns nil for a tool that could not be served then.
+	Former func() jsontext.Value
 	// Origin is the name of the server that declared or proxies the component, and OriginName is
 	// Name as that server knows it.
 	Origin, OriginName string
@@ -107,4 +110,24 @@ func (c *Component) SelectedBy(pattern string) bool {
 // pattern that fixes the beginning counts.
 func (c *Component) GrantableBy(pattern string) bool {
 	return !c.Unlisted || !match.IsPattern(strings.TrimSuffix(pattern, "*"))
+}
+
+// Redefine changes a copy's definition, in its present form and in its former one.
+func (c *Component) Redefine(change func(jsontext.Value) jsontext.Value) {
+	c.Def = change(c.Def)
+	c.RedefineFormer(change)
+}
+
+// RedefineFormer changes only the former definition, when that is asked for.
+func (c *Component) RedefineFormer(change func(jsontext.Value) jsontext.Value) {
+	former := c.Former
+	if former == nil {
+		return
+	}
+	c.Former = func() jsontext.Value {
+		if def := former(); def != nil {
+			return change(def)
+		}
+		return nil
+	}
 }

@@ -46,6 +46,7 @@ type lock struct {
 	path, server string
 	tools        []*compose.Component
 	old, updated *versions.Lockfile
+	written      bool
 }
 
 func (c *lockCommand) Run(ctx context.Context, log *logging.Log) error {
@@ -56,10 +57,10 @@ func (c *lockCommand) Run(ctx context.Context, log *logging.Log) error {
 	current := true
 	for _, lock := range locks {
 		lock.updated, lock.Drift = versions.Update(cmp.Or(lock.old, &versions.Lockfile{GeneratedFor: lock.server}), lock.tools)
-		if lock.current() {
-			continue
-		}
-		if current = false; !c.Check {
+		current = current && lock.current()
+		// A former form passes the check, but covers nothing that only the present one lists.
+		lock.written = !c.Check && (!lock.current() || lock.old.HoldsFormer(lock.tools))
+		if lock.written {
 			if err := lock.write(); err != nil {
 				return err
 			}
@@ -69,7 +70,7 @@ func (c *lockCommand) Run(ctx context.Context, log *logging.Log) error {
 		err = printJSON(map[string]any{"current": current, "lockfiles": locks})
 	} else {
 		for _, lock := range locks {
-			lock.print(c.Check)
+			lock.print()
 		}
 	}
 	if err == nil && c.Check && !current {
@@ -187,7 +188,7 @@ func (l *lock) write() error {
 	return os.Rename(l.path+".new", l.path)
 }
 
-func (l *lock) print(checking bool) {
+func (l *lock) print() {
 	for _, drift := range l.Drift {
 		switch {
 		case drift.From == "":
@@ -205,11 +206,11 @@ func (l *lock) print(checking bool) {
 		}
 	}
 	switch {
+	case l.written:
+		fmt.Printf("%s: written\n", l.Lockfile)
 	case l.current():
 		fmt.Printf("%s: up to date\n", l.Lockfile)
-	case checking:
-		fmt.Printf("%s: out of date; review the changes, then run attache lock\n", l.Lockfile)
 	default:
-		fmt.Printf("%s: written\n", l.Lockfile)
+		fmt.Printf("%s: out of date; review the changes, then run attache lock\n", l.Lockfile)
 	}
 }

@@ -1,6 +1,7 @@
 package mount
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -86,9 +87,17 @@ func (s *selector) outward(component *compose.Component) *compose.Component {
 }
 
 func (o *Override) apply(tool *compose.Component) {
-	def := rawjson.Split(tool.Def)
+	tool.Name, tool.Scopes = cmp.Or(o.Name, tool.Name), union(tool.Scopes, o.Scopes)
+	tool.Redefine(o.redefine)
+	if len(o.Fixed) > 0 {
+		tool.Prepare = o.fixArguments(tool.Prepare)
+	}
+}
+
+func (o *Override) redefine(definition jsontext.Value) jsontext.Value {
+	def := rawjson.Split(definition)
 	if o.Name != "" {
-		tool.Name, def = o.Name, def.With("name", rawjson.String(o.Name))
+		def = def.With("name", rawjson.String(o.Name))
 	}
 	for _, member := range o.Members {
 		def = def.With(member.Key, member.Value)
@@ -98,9 +107,8 @@ func (o *Override) apply(tool *compose.Component) {
 	}
 	if len(o.Fixed) > 0 {
 		def = def.With("inputSchema", withoutProperties(def.Get("inputSchema"), o.Fixed))
-		tool.Prepare = o.fixArguments(tool.Prepare)
 	}
-	tool.Def, tool.Scopes = def.JSON(), union(tool.Scopes, o.Scopes)
+	return def.JSON()
 }
 
 type preparer = func(context.Context, *compose.Request) (jsontext.Value, error)

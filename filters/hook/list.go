@@ -50,9 +50,24 @@ func (h *hook) list(ctx context.Context, caller *compose.Caller, components []*c
 		if !bytes.Equal(item, component.Def) {
 			reworded := *component
 			reworded.Def = item
+			reworded.RedefineFormer(sameChange(component.Def, item))
 			component = &reworded
 		}
 		kept = append(kept, component)
 	}
 	return kept, nil
+}
+
+// sameChange returns a function that gives a definition the members in which after differs from before.
+func sameChange(before, after jsontext.Value) func(jsontext.Value) jsontext.Value {
+	return func(def jsontext.Value) jsontext.Value {
+		for _, member := range append(rawjson.Split(before), rawjson.Split(after)...) {
+			was, is := rawjson.Get(before, member.Key).Clone(), rawjson.Get(after, member.Key).Clone()
+			_, _ = was.Canonicalize(), is.Canonicalize() // a script may reorder keys; they fail only if absent
+			if !bytes.Equal(was, is) {
+				def = rawjson.Set(def, is, member.Key)
+			}
+		}
+		return def
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/yamlout"
@@ -46,13 +47,41 @@ func Lock(definition jsontext.Value, version string) Locked {
 	return Locked{Version: version, Digest: digest(scheme, scheme+"\x00", contract), Contract: contract}
 }
 
+// holds reports whether the digest is that of a definition.
+func (l Locked) holds(definition jsontext.Value) bool {
+	if strings.HasPrefix(l.Digest, oldScheme+":") {
+		return l.Digest == digest(oldScheme, "", project(definition, append([]string{"title"}, contractMembers...)))
+	}
+	return l.Digest == Lock(definition, "").Digest
+}
+
+// listingKey marks, in a contract, a tool that has a former form and was locked in its present one.
+// No digest covers it, so that earlier versions and sbproxy still read the file.
+const listingKey, presentListing = "listing", "2"
+
+// lockTool is Lock for a tool in its present form.
+func lockTool(tool *compose.Component, version string) Locked {
+	locked := Lock(tool.Def, version)
+	if tool.Former != nil {
+		locked.Contract = rawjson.Set(locked.Contract, jsontext.Value(presentListing), listingKey)
+	}
+	return locked
+}
+
+// counterpart returns a tool's definition in the form that it was locked in.
+func (l Locked) counterpart(tool *compose.Component) jsontext.Value {
+	if tool.Former == nil || rawjson.Get(l.Contract, listingKey) != nil || l.holds(tool.Def) {
+		return tool.Def
+	}
+	if former := tool.Former(); former != nil {
+		return former
+	}
+	return tool.Def
+}
+
 // Changes returns how a definition differs from the locked one, which is nothing where the digest holds.
 func (l Locked) Changes(definition jsontext.Value) Changes {
-	now := Lock(definition, "").Digest
-	if strings.HasPrefix(l.Digest, oldScheme+":") {
-		now = digest(oldScheme, "", project(definition, append([]string{"title"}, contractMembers...)))
-	}
-	if now == l.Digest {
+	if l.holds(definition) {
 		return nil
 	}
 	if l.Contract != nil {

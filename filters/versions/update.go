@@ -32,25 +32,36 @@ func (s *Settings) Select(r *rule.Rule, tools []*compose.Component) []*compose.C
 	return selected
 }
 
+// HoldsFormer reports whether the lockfile has one of the tools, unchanged, in its former form.
+func (l *Lockfile) HoldsFormer(tools []*compose.Component) bool {
+	return slices.ContainsFunc(tools, func(tool *compose.Component) bool {
+		locked, ok := l.Tools[tool.Name]
+		return ok && !locked.holds(tool.Def) && locked.holds(locked.counterpart(tool))
+	})
+}
+
 // Update returns the lockfile that accepts the tools as they are, and how it differs from old.
 // A tool that declares no version is given the next one that its changes call for.
 func Update(old *Lockfile, tools []*compose.Component) (*Lockfile, []Drift) {
 	updated := &Lockfile{GeneratedFor: old.GeneratedFor, Tools: map[string]Locked{}}
 	var drifts []Drift
+	isFormer := old.HoldsFormer(tools)
 	for _, tool := range tools {
 		if _, ok := updated.Tools[tool.Name]; ok {
 			continue // two filters share the lockfile
 		}
 		drift := Drift{Tool: tool.Name, To: cmp.Or(tool.Version, firstVersion)}
 		if locked, ok := old.Tools[tool.Name]; ok {
-			drift.From, drift.Changes = locked.Version, locked.Changes(tool.Def)
+			drift.From, drift.Changes = locked.Version, locked.Changes(locked.counterpart(tool))
 			least := next(locked.Version, drift.Changes.Grade())
 			if drift.To = cmp.Or(tool.Version, least); bump(drift.From, drift.To) < drift.Changes.Grade() {
 				drift.Needs = least
 			}
 		}
-		updated.Tools[tool.Name] = Lock(tool.Def, drift.To)
-		if drift.From != drift.To || drift.Changes != nil {
+		updated.Tools[tool.Name] = lockTool(tool, drift.To)
+		// Where only an upgrade has made an operation a tool, the file has not changed.
+		upgraded := drift.From == "" && isFormer && tool.Former != nil && tool.Former() == nil
+		if !upgraded && (drift.From != drift.To || drift.Changes != nil) {
 			drifts = append(drifts, drift)
 		}
 	}

@@ -107,7 +107,7 @@ func (g *gate) judge(tool *compose.Component) string {
 		}
 		return ""
 	}
-	changes := locked.Changes(tool.Def)
+	changes := locked.Changes(locked.counterpart(tool))
 	if bump(locked.Version, cmp.Or(g.versionOf(tool), locked.Version)) >= changes.Grade() {
 		return ""
 	}
