@@ -8,7 +8,10 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/filters"
+	"github.com/attache-mcp/attache/filters/filtertest"
 )
+
+func TestMain(m *testing.M) { filtertest.Main(m) }
 
 func TestLoadProblems(t *testing.T) {
 	t.Parallel()
@@ -56,7 +59,7 @@ func TestLoadProblems(t *testing.T) {
 		`hook: {event: after_list, when: "args.a", js: "null"}`:          `1:44: "args" does not exist here…`,
 		`hook: {event: after_list, when: "mcp.arguments.a", js: "null"}`: "1:44: mcp.arguments does not exist here…",
 	} {
-		if got := compile(t, nil, "filters: [{"+filter+"}]"+shop).problems(); !matches(got, "test.yaml:"+want) {
+		if got := filtertest.Compile(t, nil, "filters: [{"+filter+"}]"+filtertest.Shop).Problems(); !filtertest.Matches(got, "test.yaml:"+want) {
 			t.Errorf("%s\n got %s\nwant %s", filter, got, want)
 		}
 	}
@@ -66,9 +69,9 @@ func TestNoSettingsPanic(t *testing.T) {
 	t.Parallel()
 	for _, kind := range filters.Kinds {
 		for _, settings := range []string{"", "{}", "[]", "3", "{tools: {}}", "{principals: [3]}", "{rules: [~]}", "{when: ~}"} {
-			if s := compile(t, nil, shopWith(kind.Name+": "+settings)); !s.env.Problems.Failed() {
-				s.do("ann", "list")
-				s.do("ann", "call refund")
+			if s := filtertest.Compile(t, nil, filtertest.ShopWith(kind.Name+": "+settings)); !s.Env.Problems.Failed() {
+				s.Do("ann", "list")
+				s.Do("ann", "call refund")
 			}
 		}
 	}
@@ -76,25 +79,37 @@ func TestNoSettingsPanic(t *testing.T) {
 
 func TestBeforeRequestIsIgnoredWhenMounted(t *testing.T) {
 	t.Parallel()
-	s := serve(t, nil, "mounts: [{file: shop.yaml}]", "shop.yaml", shop+`filters: [{hook: {event: before_request, js: "({deny: true})"}}]`)
-	s.expect(step{"", "call orders_get", "an order"})
-	if !strings.Contains(s.problems(), `warning: before_request runs only in the file being served`) {
-		t.Errorf("problems: %s", s.problems())
+	s := filtertest.Serve(t, nil, "mounts: [{file: shop.yaml}]", "shop.yaml", filtertest.Shop+`filters: [{hook: {event: before_request, js: "({deny: true})"}}]`)
+	s.Expect(filtertest.Step{"", "call orders_get", "an order"})
+	if !strings.Contains(s.Problems(), `warning: before_request runs only in the file being served`) {
+		t.Errorf("problems: %s", s.Problems())
 	}
 }
 
 func TestTraceShowsEachVerdict(t *testing.T) {
 	t.Parallel()
-	s := serve(t, nil, shopWith(`quota: {max: 1, per: 1m}`, `policy: {name: a, cel: "true"}`, `policy: {name: b, mode: warn, cel: "false"}`))
-	ctx, r := s.request("ann", "call orders_get")
+	s := filtertest.Serve(t, nil, filtertest.ShopWith(`quota: {max: 1, per: 1m}`, `policy: {name: a, cel: "true"}`, `policy: {name: b, mode: warn, cel: "false"}`))
+	ctx, r := s.Request("ann", "call orders_get")
 	var got []string
 	r.Trace = func(event compose.Event) {
 		if event.Kind == compose.EventDecision {
 			got = append(got, fmt.Sprint(event.Decision.Verdict, " ", event.Decision.Filter, event.Decision.Rule))
 		}
 	}
-	s.invoke(ctx, r)
+	s.Invoke(ctx, r)
 	if want := []string{"allow policya", "warn policyb", "allow quota", "allow "}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestNothingOfADraftIsPublishedOrReached(t *testing.T) {
+	t.Parallel()
+	s := filtertest.Serve(t, nil, filtertest.Endpoint+`
+filters: [rbac: {rules: [allow: [remote_own, remote_listed]]}]
+mounts:
+  - `+filtertest.Remote+`, status: draft, instructions: Soon., scopes: {beta: Try it}, extensions: {x/y: {}}, tools: [{name: own, static: 1}]}`)
+	s.Expect(filtertest.Step{"ann", "list", ""}, filtertest.Step{"ann", "call remote_own", filtertest.Unknown("remote_own")}, filtertest.Step{"ann", "call remote_listed", filtertest.Unknown("remote_listed")})
+	if outline := s.Server.Outline(); outline.Instructions != "" || len(outline.Scopes)+len(outline.Extensions)+len(s.Sent) > 0 {
+		t.Errorf("published %+v, and asked for %q", outline, s.Sent)
 	}
 }

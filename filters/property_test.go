@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/filters/filtertest"
 )
 
 // generator writes random trees of servers. Every component has a name of its own and answers with it.
@@ -121,18 +122,18 @@ func TestACallerCanUseExactlyWhatTheyCanList(t *testing.T) {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 5))}
 		keys, targets := g.server(3)
 		file := "{" + keys + ",\n endpoint: {auth: {tokens: [{token: a-static-token-for-tests, sub: ci}]}, limits: {script_time: 10s}}}"
-		s := serve(t, nil, file)
+		s := filtertest.Serve(t, nil, file)
 		for _, who := range []string{"ann", "bob", "cy"} {
-			asking := caller(who)
+			asking := filtertest.Caller(who)
 			asking.Scopes = strings.Fields(pick(g, "", "a", "a b", "a c", "a b c", "a b c"))
-			listed := s.lists(asking)
+			listed := lists(s, asking)
 			for _, target := range targets {
 				shown := slices.ContainsFunc(listed[target.kind], func(c *compose.Component) bool { return c.Key() == target.key() })
-				for _, r := range s.uses(asking, target) {
-					reply := s.invoke(compose.WithCall(t.Context(), r.Call), r)
+				for _, r := range uses(s, asking, target) {
+					reply := s.Invoke(compose.WithCall(t.Context(), r.Call), r)
 					worked := reply.Outcome == compose.OutcomeOK
 					if worked != shown || shown && target.excluded {
-						t.Fatalf("seed %d, %s with %v: %s %s: listed %v, but %s\n%s", seed, who, asking.Scopes, r.Op, r.Key, shown, describe(reply), file)
+						t.Fatalf("seed %d, %s with %v: %s %s: listed %v, but %s\n%s", seed, who, asking.Scopes, r.Op, r.Key, shown, filtertest.Describe(reply), file)
 					}
 					if worked {
 						used++
@@ -148,11 +149,11 @@ func TestACallerCanUseExactlyWhatTheyCanList(t *testing.T) {
 	}
 }
 
-func (s *served) lists(asking *compose.Caller) (listed [len(compose.Kinds)][]*compose.Component) {
+func lists(s *filtertest.Served, asking *compose.Caller) (listed [len(compose.Kinds)][]*compose.Component) {
 	for _, kind := range compose.Kinds {
-		listing, err := s.List(s.t.Context(), s.NewCall(asking), kind)
+		listing, err := s.List(s.T.Context(), s.NewCall(asking), kind)
 		if err != nil {
-			s.t.Fatal(err)
+			s.T.Fatal(err)
 		}
 		listed[kind] = listing.Components
 	}
@@ -160,7 +161,7 @@ func (s *served) lists(asking *compose.Caller) (listed [len(compose.Kinds)][]*co
 }
 
 // uses returns every request that can be made of a component.
-func (s *served) uses(asking *compose.Caller, t target) []*compose.Request {
+func uses(s *filtertest.Served, asking *compose.Caller, t target) []*compose.Request {
 	request := func(op compose.Op, kind compose.Kind, key string) *compose.Request {
 		return &compose.Request{
 			Call: s.NewCall(asking), Client: compose.Mute{}, Op: op, Kind: kind, Key: key,

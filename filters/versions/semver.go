@@ -3,6 +3,7 @@ package versions
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 )
 
@@ -28,14 +29,15 @@ func (v semver) String() string { return fmt.Sprintf("%d.%d.%d", v[0], v[1], v[2
 func bump(from, to string) Grade {
 	old, _ := parseSemver(from)
 	now, _ := parseSemver(to)
-	for i := range old {
-		if now[i] > old[i] {
-			return Major - Grade(i)
-		} else if now[i] < old[i] {
-			break
-		}
+	switch {
+	case slices.Compare(now[:], old[:]) <= 0:
+		return None
+	case now[0] != old[0]:
+		return Major
+	case now[1] != old[1]:
+		return Minor
 	}
-	return None
+	return Patch
 }
 
 // next returns the least version that is a step of that grade from this one.

@@ -1,4 +1,4 @@
-package filters_test
+package approval_test
 
 import (
 	"context"
@@ -6,42 +6,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/filters/filtertest"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-// rounds is a modern client in one call, with the state that an endpoint would seal for it.
-type rounds struct {
-	compose.Mute
-	*served
-	state   map[string]jsontext.Value
-	asked   string
-	answers rawjson.Object
-}
-
-func (c *rounds) Ask(_ context.Context, questions rawjson.Object) (rawjson.Object, error) {
-	if c.answers.Get(questions[0].Key) == nil {
-		return nil, &compose.InputRequired{Questions: questions}
-	}
-	return c.answers, nil
-}
-
-// round sends a request with an answer to the question last asked.
-func (c *rounds) round(line, action, want string) {
-	c.t.Helper()
-	ctx, r := c.request("ann", line)
-	r.Client, c.answers = c, rawjson.Object{{Key: c.asked, Value: jsontext.Value(`{"action":"` + action + `"}`)}}
-	r.Memory.Restore(c.state)
-	reply := c.invoke(ctx, r)
-	if c.state = r.Memory.Notes(); reply.Input != nil {
-		c.asked = reply.Input.Questions[0].Key
-	}
-	if got := describe(reply); !matches(got, want) {
-		c.t.Errorf("%s, with %q\n got %s\nwant %s", line, action, got, want)
-	}
-}
+func TestMain(m *testing.M) { filtertest.Main(m) }
 
 const (
 	askAbove50 = `approval: {tools: refund, when: "args.amount > 50", message: "Refund ${args.amount}?"}`
@@ -62,7 +32,7 @@ func TestApproval(t *testing.T) {
 		"dismissed":      {[]string{askAbove50}, []round{{refund60, "", "asks…"}, {refund60, "cancel", "…not approved"}}, 0},
 		"altered":        {[]string{askAbove50}, []round{{refund60, "", "asks…"}, {`call refund {"amount":6000}`, "accept", "…not the ones that were put for approval"}}, 0},
 		"keys reordered": {[]string{`approval: {}`}, []round{{`call refund {"a":1,"b":2}`, "", `asks: Allow refund with {"a":1,"b":2}?`}, {`call refund {"b":2,"a":1}`, "accept", `{"b":2,"a":1}`}}, 1},
-		"rewritten":      {[]string{askAbove50, double}, []round{{`call refund {"amount":30}`, "", "asks: Refund 60?"}, {`call refund {"amount":30}`, "accept", `{"amount":60}`}}, 1},
+		"rewritten":      {[]string{askAbove50, filtertest.Double}, []round{{`call refund {"amount":30}`, "", "asks: Refund 60?"}, {`call refund {"amount":30}`, "accept", `{"amount":60}`}}, 1},
 		"refused later":  {[]string{askAbove50, `policy: {cel: "false"}`}, []round{{refund60, "", "failed: refused by policy…"}}, 0},
 		"warn":           {[]string{`approval: {mode: warn}`}, []round{{refund60, "", `{"amount":60}`}}, 1},
 		"a when that fails asks, even in the warn mode": {
@@ -76,12 +46,12 @@ func TestApproval(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			client := &rounds{served: serve(t, nil, shopWith(test.filters...))}
+			client := &filtertest.Rounds{Served: filtertest.Serve(t, nil, filtertest.ShopWith(test.filters...))}
 			for _, round := range test.rounds {
-				client.round(round.line, round.action, round.want)
+				client.Round(round.line, round.action, round.want)
 			}
-			if len(client.sent) != test.sent {
-				t.Errorf("sent %q, want %d requests", client.sent, test.sent)
+			if len(client.Sent) != test.sent {
+				t.Errorf("sent %q, want %d requests", client.Sent, test.sent)
 			}
 		})
 	}
@@ -89,26 +59,26 @@ func TestApproval(t *testing.T) {
 
 func TestAnAnswerWorksOnlyInTheCallThatAsked(t *testing.T) {
 	t.Parallel()
-	client := &rounds{served: serve(t, nil, shopWith(askAbove50))}
-	client.round(refund60, "", "asks…")
-	client.state = nil
-	client.round(refund60, "accept", "asks…")
+	client := &filtertest.Rounds{Served: filtertest.Serve(t, nil, filtertest.ShopWith(askAbove50))}
+	client.Round(refund60, "", "asks…")
+	client.State = nil
+	client.Round(refund60, "accept", "asks…")
 }
 
 func TestLaterRoundsSpendNothingAgain(t *testing.T) {
 	t.Parallel()
-	client := &rounds{served: serve(t, nil, `
+	client := &filtertest.Rounds{Served: filtertest.Serve(t, nil, `
 tools: [{name: twice, steps: [{name: a, tool: {name: refund}}, {name: b, tool: {name: refund}}]}]
 mounts: [{file: shop.yaml}]
-filters: [{quota: {tools: twice, max: 1, per: 1h}}, {approval: {message: "${tool}?"}}]`, "shop.yaml", shop)}
-	client.round("call twice", "", "asks: twice?")
-	client.round("call twice", "accept", "asks: refund?")
-	client.round("call twice", "accept", "asks: refund?")
-	client.round("call twice", "accept", "{}")
-	if len(client.sent) != 2 {
-		t.Errorf("sent %q, want two requests", client.sent)
+filters: [{quota: {tools: twice, max: 1, per: 1h}}, {approval: {message: "${tool}?"}}]`, "shop.yaml", filtertest.Shop)}
+	client.Round("call twice", "", "asks: twice?")
+	client.Round("call twice", "accept", "asks: refund?")
+	client.Round("call twice", "accept", "asks: refund?")
+	client.Round("call twice", "accept", "{}")
+	if len(client.Sent) != 2 {
+		t.Errorf("sent %q, want two requests", client.Sent)
 	}
-	client.expect(step{"ann", "call twice", spent})
+	client.Expect(filtertest.Step{"ann", "call twice", "failed: refused by quota…"})
 }
 
 // silent is a legacy client whose user never answers.
@@ -122,14 +92,14 @@ func (silent) Ask(ctx context.Context, _ rawjson.Object) (rawjson.Object, error)
 func TestAnApprovalLastsFiveMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const expired = "failed: refused by approval: the approval was not given within 5m"
-		client := &rounds{served: serve(t, nil, shopWith(askAbove50))}
-		client.round(refund60, "", "asks…")
+		client := &filtertest.Rounds{Served: filtertest.Serve(t, nil, filtertest.ShopWith(askAbove50))}
+		client.Round(refund60, "", "asks…")
 		time.Sleep(5*time.Minute + time.Second)
-		client.round(refund60, "accept", expired)
+		client.Round(refund60, "accept", expired)
 
-		ctx, r := client.request("ann", refund60)
+		ctx, r := client.Request("ann", refund60)
 		r.Client = silent{}
-		if got := describe(client.invoke(ctx, r)); got != expired {
+		if got := filtertest.Describe(client.Invoke(ctx, r)); got != expired {
 			t.Errorf("got %s", got)
 		}
 	})
@@ -137,8 +107,8 @@ func TestAnApprovalLastsFiveMinutes(t *testing.T) {
 
 func TestApprovalWarnsOfReplicasThatShareNoStore(t *testing.T) {
 	t.Parallel()
-	s := serve(t, nil, shop+"endpoint: {state: {key: a-key-for-tests}}\nfilters: [approval: {}]")
-	if !matches(s.problems(), "…warning: with state.key but no state.redis…") {
-		t.Errorf("problems: %s", s.problems())
+	s := filtertest.Serve(t, nil, filtertest.Shop+"endpoint: {state: {key: a-key-for-tests}}\nfilters: [approval: {}]")
+	if !filtertest.Matches(s.Problems(), "…warning: with state.key but no state.redis…") {
+		t.Errorf("problems: %s", s.Problems())
 	}
 }
