@@ -30,39 +30,39 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports point one way: cmd, then processor, filters and envoy, then compose, then the basics.
+    # Imports between top-level folders point one way: cmd, then processor, filters and envoy, then
+    # compose, then internal. Tests may reach up, to assemble what they test.
     depguard:
       rules:
         sdk:
           files: ["!$test", "!**/integration/**", "!**/examples/**"]
           deny:
             - {pkg: github.com/modelcontextprotocol/go-sdk, desc: the SDK drops unknown fields; it is for tests only}
-        basics:
-          files: ["**/internal/{config,mcp,metadata,rawjson,seal,secret,state,translate}/**", "!$test"]
+            - {pkg: github.com/attache-mcp/attache/integration, desc: it is for tests only}
+        internal:
+          files: ["**/internal/**", "!$test"]
           deny:
-            - {pkg: github.com/attache-mcp/attache/compose, desc: compose stands on this package}
-            - &no-envoy {pkg: github.com/attache-mcp/attache/envoy, desc: only the wiring knows Envoy's configuration}
-            - &no-processor {pkg: github.com/attache-mcp/attache/processor, desc: only the wiring knows the processor}
-            - &no-filters {pkg: github.com/attache-mcp/attache/filters, desc: only the wiring knows the filters}
+            - &no-compose {pkg: github.com/attache-mcp/attache/compose, desc: imports point down}
+            - &no-envoy {pkg: github.com/attache-mcp/attache/envoy, desc: only cmd knows Envoy's configuration}
+            - &no-processor {pkg: github.com/attache-mcp/attache/processor, desc: only cmd knows the processor}
+            - &no-filters {pkg: github.com/attache-mcp/attache/filters, desc: only cmd knows the filters}
+            - &no-cmd {pkg: github.com/attache-mcp/attache/cmd, desc: cmd assembles the product}
         compose:
           files: ["**/compose/**", "!$test"]
-          deny: [*no-envoy, *no-processor, *no-filters]
+          deny: [*no-envoy, *no-processor, *no-filters, *no-cmd]
         compose-root:
           files: ["**/compose/*.go", "!$test"]
           deny:
             - {pkg: github.com/attache-mcp/attache/compose/, desc: compose imports none of its subpackages}
         filters:
           files: ["**/filters/**", "!$test"]
-          deny: [*no-envoy, *no-processor]
+          deny: [*no-envoy, *no-processor, *no-cmd]
         processor:
           files: ["**/processor/**", "!$test"]
-          deny: [*no-envoy, *no-filters]
+          deny: [*no-envoy, *no-filters, *no-cmd]
         envoy:
           files: ["**/envoy/**", "!$test"]
-          deny:
-            - *no-processor
-            - *no-filters
-            - {pkg: github.com/attache-mcp/attache/compose, desc: what envoy shares with compose is in internal}
+          deny: [*no-compose, *no-processor, *no-filters, *no-cmd]
         protobufs:
           files: ["**/compose/**", "**/filters/**", "**/processor/endpoint/**", "**/internal/**", "!**/integration/**", "!$test"]
           deny:
