@@ -17,6 +17,8 @@ type Prefix struct {
 	URIFormat string
 }
 
+func (p Prefix) name(inner string) string { return p.Name + p.Separator + inner }
+
 // URI returns an inner URI under the prefix, unless it has no form that can take one.
 func (p Prefix) URI(uri string) (string, bool) {
 	if p.URIFormat != "" {
@@ -34,7 +36,7 @@ func (p Prefix) around() (before, after string) {
 
 func (p Prefix) inward(kind compose.Kind, key string) (string, bool) {
 	if !kind.HasURI() {
-		return strings.CutPrefix(key, p.Name+p.Separator)
+		return strings.CutPrefix(key, p.name(""))
 	}
 	if p.URIFormat != "" {
 		before, after := p.around()
@@ -54,8 +56,8 @@ func (p Prefix) shows(component *compose.Component) bool {
 
 func (p Prefix) outward(component *compose.Component) *compose.Component {
 	renamed := *component
-	renamed.Name = p.Name + p.Separator + component.Name
-	def := rawjson.Set(component.Def, rawjson.String(p.Name+p.Separator+rawjson.Text(component.Def, "name")), "name")
+	renamed.Name = p.name(component.Name)
+	def := rawjson.Set(component.Def, rawjson.String(p.name(rawjson.Text(component.Def, "name"))), "name")
 	if component.Kind.HasURI() {
 		renamed.URI, _ = p.URI(component.URI)
 		def = rawjson.Set(def, rawjson.String(renamed.URI), component.Kind.KeyMember())
