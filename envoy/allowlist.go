@@ -13,7 +13,6 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	statevaluev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
 	setstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -42,9 +41,7 @@ func (a *allowlist) virtualHost() *routev3.VirtualHost {
 	}
 	for _, rule := range rules {
 		routes = append(routes, a.meshRoutes(rule)...)
-		for _, scheme := range schemes {
-			routes = append(routes, a.route(rule, scheme, a.pool(rule, scheme)))
-		}
+		routes = append(routes, a.poolRoutes(rule, "")...)
 	}
 	routes = append(routes, &routev3.Route{
 		Match:    anyPath(),
@@ -67,11 +64,8 @@ func breadth(rule config.EgressRule) int {
 
 // route sends what a rule allows under one scheme to a cluster. It has no retry policy.
 func (a *allowlist) route(rule config.EgressRule, scheme, cluster string) *routev3.Route {
-	authority := &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{
-		SafeRegex: &matcherv3.RegexMatcher{Regex: authorityPattern(rule, scheme)},
-	}}
 	return &routev3.Route{
-		Match: anyPath(header(":scheme", exactly(scheme)), header(":authority", authority)),
+		Match: anyPath(header(":scheme", exactly(scheme)), header(":authority", matching(authorityPattern(rule, scheme)))),
 		Action: &routev3.Route_Route{Route: &routev3.RouteAction{
 			ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: cluster},
 			Timeout:          durationpb.New(0), // the default would end every call after 15 s
@@ -80,15 +74,33 @@ func (a *allowlist) route(rule config.EgressRule, scheme, cluster string) *route
 	}
 }
 
-// pool returns the name of the cluster for a rule. It is the scheme alone that chooses TLS, so
-// an https URL is never reached in plaintext, whatever its port.
-func (a *allowlist) pool(rule config.EgressRule, scheme string) string {
-	chosen := pool{secure: scheme == "https", guarded: !a.server.Egress.AllowPrivate.Value, wildcard: breadth(rule) > 0 || rule.Ports == nil}
-	if chosen.secure {
-		chosen.identity = a.server.Egress.TLS
+// poolRoutes send what a rule allows to attache's own clusters, directly or through the server's
+// proxy. It is the scheme alone that chooses TLS, so an https URL is never reached in plaintext.
+// connectTo is the host:port that replaces the URL's, if any.
+func (a *allowlist) poolRoutes(rule config.EgressRule, connectTo string) []*routev3.Route {
+	egress := a.server.Egress
+	var routes []*routev3.Route
+	for _, scheme := range schemes {
+		chosen := pool{secure: scheme == "https", guarded: !egress.AllowPrivate.Value, wildcard: breadth(rule) > 0 || rule.Ports == nil}
+		if chosen.secure {
+			chosen.tls = egress.TLS
+		}
+		a.pools = append(a.pools, chosen)
+		route := a.route(rule, scheme, chosen.GetName())
+		if connectTo != "" {
+			colon := strings.LastIndexByte(connectTo, ':')
+			route.TypedPerFilterConfig = map[string]*anypb.Any{connectToFilter: pack(&setstatev3.Config{OnRequestHeaders: []*statevaluev3.FilterStateValue{
+				filterState("envoy.upstream.dynamic_host", literal(connectTo[:colon])),
+				filterState("envoy.upstream.dynamic_port", connectTo[colon+1:]),
+			}})}
+		}
+		if proxy := egress.ForwardProxy(); proxy != nil {
+			routes = append(routes, forwardProxy{proxy, egress.TLS}.routes(route, chosen, connectTo)...)
+		} else {
+			routes = append(routes, route)
+		}
 	}
-	a.pools = append(a.pools, chosen)
-	return chosen.GetName()
+	return routes
 }
 
 // connectTo returns the routes that dial target for one allowed host and port. The Host header
@@ -101,21 +113,7 @@ func (a *allowlist) connectTo(rules []config.EgressRule, from Address, target st
 	if allowing < 0 || err != nil {
 		return nil
 	}
-	if strings.Contains(targetHost, ":") {
-		targetHost = "[" + targetHost + "]"
-	}
-	rule := config.EgressRule{Entry: rules[allowing].Entry, Host: host, Ports: []int{port}}
-	redirect := pack(&setstatev3.Config{OnRequestHeaders: []*statevaluev3.FilterStateValue{
-		filterState("envoy.upstream.dynamic_host", targetHost),
-		filterState("envoy.upstream.dynamic_port", targetPort),
-	}})
-	var routes []*routev3.Route
-	for _, scheme := range schemes {
-		route := a.route(rule, scheme, a.pool(rule, scheme))
-		route.TypedPerFilterConfig = map[string]*anypb.Any{connectToFilter: redirect}
-		routes = append(routes, route)
-	}
-	return routes
+	return a.poolRoutes(config.EgressRule{Entry: rules[allowing].Entry, Host: host, Ports: []int{port}}, net.JoinHostPort(targetHost, targetPort))
 }
 
 // meshRoutes send plain HTTP for a host in the mesh to the mesh's own clusters, which add its
@@ -158,11 +156,11 @@ func authorityPattern(rule config.EgressRule, scheme string) string {
 	return pattern
 }
 
-func filterState(key, value string) *statevaluev3.FilterStateValue {
+func filterState(key, format string) *statevaluev3.FilterStateValue {
 	return &statevaluev3.FilterStateValue{
 		Key: &statevaluev3.FilterStateValue_ObjectKey{ObjectKey: key},
 		Value: &statevaluev3.FilterStateValue_FormatString{FormatString: &corev3.SubstitutionFormatString{
-			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(literal(value))},
+			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(format)},
 		}},
 	}
 }

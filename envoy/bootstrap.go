@@ -30,8 +30,9 @@ func (c *Config) Bootstrap() *bootstrapv3.Bootstrap {
 // baseBootstrap holds what no reload changes.
 func (c *Config) baseBootstrap() *bootstrapv3.Bootstrap {
 	bootstrap := &bootstrapv3.Bootstrap{
-		Node:            &corev3.Node{Id: "attache", Cluster: "attache"},
-		StaticResources: &bootstrapv3.Bootstrap_StaticResources{Clusters: c.CollectorClusters()},
+		Node:                &corev3.Node{Id: "attache", Cluster: "attache"},
+		StaticResources:     &bootstrapv3.Bootstrap_StaticResources{Clusters: c.CollectorClusters()},
+		BootstrapExtensions: c.BootstrapExtensions(),
 		// Histograms show only after a flush.
 		StatsFlushInterval: durationpb.New(time.Second),
 		OverloadManager:    c.overloadManager(),
@@ -63,12 +64,14 @@ func RuntimeLayer() *bootstrapv3.RuntimeLayer {
 }
 
 func (c *Config) listeners() []*listenerv3.Listener {
+	egress := c.EgressListeners()
 	if c.Listen == "" {
-		return []*listenerv3.Listener{c.EgressListener()}
+		return egress
 	}
-	egress := c.EgressListener()
-	egress.BypassOverloadManager = true // calls that were admitted may finish
-	return []*listenerv3.Listener{c.ingressListener(), egress}
+	for _, listener := range egress {
+		listener.BypassOverloadManager = true // calls that were admitted may finish
+	}
+	return append([]*listenerv3.Listener{c.ingressListener()}, egress...)
 }
 
 // fileClusters are the clusters that depend on the tool file.

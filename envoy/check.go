@@ -12,7 +12,7 @@ import (
 // Check reports what a tool file asks for that an Envoy of this version cannot do.
 func Check(tree *config.Tree, version Version, problems *config.Problems) {
 	if version.Before(GuardsAddresses) {
-		RefuseGuards(tree, "Envoy "+version.String(), "Envoy "+GuardsAddresses.String(), problems)
+		RefuseNewerEgress(tree, "Envoy "+version.String(), "Envoy "+GuardsAddresses.String(), problems)
 	}
 	checkTags(tree.Endpoint.Stats.Tags, problems)
 	seen := map[string]bool{}
@@ -25,13 +25,20 @@ func Check(tree *config.Tree, version Version, problems *config.Problems) {
 	}
 }
 
-// RefuseGuards reports each server that counts on the private-address guard, which the proxy that
-// is had lacks, and the one that is needed has.
-func RefuseGuards(tree *config.Tree, had, needed string, problems *config.Problems) {
+// RefuseNewerEgress reports the egress rules that need GuardsAddresses. had and needed name the
+// releases as the user chooses them, which in a mesh is the mesh's.
+func RefuseNewerEgress(tree *config.Tree, had, needed string, problems *config.Problems) {
 	tree.Root.Walk(func(server *config.Server) {
-		if rules := server.Egress; rules != nil && len(rules.Hosts) > 0 && !rules.AllowPrivate.Value {
+		rules := server.Egress
+		if rules == nil {
+			return
+		}
+		if len(rules.Hosts) > 0 && !rules.AllowPrivate.Value {
 			problems.Errorf(rules.Pos, "%s cannot keep server %q from private addresses; use %s or later, or accept them with allow_private: true",
 				had, server.Name.Value, needed)
+		}
+		if rules.Proxy.IsSet() {
+			problems.Errorf(rules.Proxy.Pos, "%s cannot send requests through egress.proxy; use %s or later", had, needed)
 		}
 	})
 }
@@ -56,7 +63,7 @@ func CheckPrintable(tree *config.Tree, problems *config.Problems) {
 	}
 	tree.Root.Walk(func(server *config.Server) {
 		if rules := server.Egress; rules != nil {
-			needed = append(append(needed, server.Name), rules.Hosts...)
+			needed = append(append(needed, server.Name, rules.ProxyAddress()), rules.Hosts...)
 			for _, entry := range rules.ConnectTo {
 				needed = append(needed, entry.Key, entry.Value)
 			}

@@ -41,23 +41,40 @@ func (c *Config) ProcessorCluster() *clusterv3.Cluster {
 
 // addressCluster leads to one address that the operator chose.
 func addressCluster(name string, address Address) *clusterv3.Cluster {
-	cluster := &clusterv3.Cluster{
-		Name:           name,
-		ConnectTimeout: durationpb.New(connectTimeout),
-		LoadAssignment: &endpointv3.ClusterLoadAssignment{
-			ClusterName: name,
-			Endpoints: []*endpointv3.LocalityLbEndpoints{{LbEndpoints: []*endpointv3.LbEndpoint{{
-				HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: address.proto()}},
-			}}}},
-		},
+	cluster := staticCluster(name, address.proto())
+	host, _ := address.HostPort()
+	if host == "" {
+		return cluster
 	}
-	if host, _ := address.HostPort(); host != "" && !isIP(host) {
+	cluster.UpstreamConnectionOptions = tcpKeepalive()
+	if !isIP(host) {
 		cluster.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_LOGICAL_DNS}
 		cluster.DnsLookupFamily = clusterv3.Cluster_ALL
 		// A name that is slow to resolve must not hold up the listeners.
 		cluster.WaitForWarmOnInit = wrapperspb.Bool(false)
 	}
 	return cluster
+}
+
+func staticCluster(name string, address *corev3.Address) *clusterv3.Cluster {
+	return &clusterv3.Cluster{
+		Name:           name,
+		ConnectTimeout: durationpb.New(connectTimeout),
+		LoadAssignment: &endpointv3.ClusterLoadAssignment{
+			ClusterName: name,
+			Endpoints: []*endpointv3.LocalityLbEndpoints{{LbEndpoints: []*endpointv3.LbEndpoint{{
+				HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: address}},
+			}}}},
+		},
+	}
+}
+
+// tcpKeepalive keeps NATs and firewalls from forgetting a quiet connection, and ends one whose
+// peer has been gone for a minute.
+func tcpKeepalive() *clusterv3.UpstreamConnectionOptions {
+	return &clusterv3.UpstreamConnectionOptions{TcpKeepalive: &corev3.TcpKeepalive{
+		KeepaliveTime: wrapperspb.UInt32(30), KeepaliveInterval: wrapperspb.UInt32(10), KeepaliveProbes: wrapperspb.UInt32(3),
+	}}
 }
 
 // urlCluster leads to the host of a URL that the operator chose, over verified TLS if it is https.
@@ -67,27 +84,6 @@ func (c *Config) urlCluster(name string, u *url.URL) *clusterv3.Cluster {
 		cluster.TransportSocket = transportSocket(verifiedHost(u.Hostname(), named(c.SystemRoots)))
 	}
 	return cluster
-}
-
-// upstreamTLS verifies a server's chain. The caller adds the check of its name.
-func upstreamTLS(roots *corev3.DataSource) *tlsv3.UpstreamTlsContext {
-	return &tlsv3.UpstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
-		// As a client, Envoy stops at TLS 1.2 unless told otherwise.
-		TlsParams: &tlsv3.TlsParameters{TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_3},
-		ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{
-			ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: roots},
-		},
-	}}
-}
-
-func verifiedHost(host string, roots *corev3.DataSource) *tlsv3.UpstreamTlsContext {
-	socket := upstreamTLS(roots)
-	name := &tlsv3.SubjectAltNameMatcher{SanType: tlsv3.SubjectAltNameMatcher_IP_ADDRESS, Matcher: exactly(host)}
-	if !isIP(host) {
-		name.SanType, socket.Sni = tlsv3.SubjectAltNameMatcher_DNS, host
-	}
-	socket.CommonTlsContext.GetValidationContext().MatchTypedSubjectAltNames = []*tlsv3.SubjectAltNameMatcher{name}
-	return socket
 }
 
 func raisedBreakers() *clusterv3.CircuitBreakers {

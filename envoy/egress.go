@@ -28,6 +28,12 @@ const (
 	ServerHeader = "x-attache-server"
 	// ProbeHeader asks only whether Envoy holds that server's rules: 204 if so.
 	ProbeHeader = "x-attache-probe"
+	// ProxyAuthorizationHeader carries the credentials for egress.proxy, which are thus in no configuration of Envoy's.
+	ProxyAuthorizationHeader = "x-attache-proxy-authorization"
+	// ConnectTimeHeader, on an answer of Envoy's own, is how long the request waited for a new
+	// connection. It is KeptConnection if it took one that was already open.
+	ConnectTimeHeader = "x-attache-connect-time"
+	KeptConnection    = "us"
 	// LocalHeader marks an answer as Envoy's own, and holds its response code details.
 	LocalHeader = "x-attache-local"
 
@@ -58,7 +64,10 @@ func ServerID(server *config.Server) string {
 	if rules := server.Egress; rules != nil {
 		parts = append(parts, strconv.FormatBool(rules.AllowPrivate.Value))
 		if rules.TLS != nil {
-			parts = append(parts, fmt.Sprint("tls ", rules.TLS.CA.IsSet(), rules.TLS.Cert.IsSet()))
+			parts = append(parts, fmt.Sprint("tls ", rules.TLS.CA.IsSet(), rules.TLS.Cert.IsSet())+rules.TLS.MinVersion.Value)
+		}
+		if proxy := rules.ForwardProxy(); proxy != nil {
+			parts = append(parts, "proxy "+proxy.URL.String())
 		}
 		parts = append(parts, slices.Sorted(slices.Values(config.Values(rules.Hosts)))...)
 		for _, entry := range rules.ConnectTo {
@@ -68,14 +77,25 @@ func ServerID(server *config.Server) string {
 	return digest(parts...)
 }
 
-// EgressListener takes the processor's upstream requests, and lets each server reach only its own hosts.
-func (c *Config) EgressListener() *listenerv3.Listener {
-	connectTo := httpFilter(connectToFilter, &setstatev3.Config{})
-	connectTo.Disabled = true
+// EgressListeners are the egress listener, and an internal one for the tunnels through each proxy.
+func (c *Config) EgressListeners() []*listenerv3.Listener {
+	listeners := []*listenerv3.Listener{c.egressListener()}
+	for _, proxy := range c.forwardProxies() {
+		listeners = append(listeners, proxy.tunnelListener())
+	}
+	return listeners
+}
+
+// egressListener takes the processor's upstream requests, and lets each server reach only its own hosts.
+func (c *Config) egressListener() *listenerv3.Listener {
+	filters := append([]*hcmv3.HttpFilter{httpFilter(connectToFilter, &setstatev3.Config{})}, c.proxyFilters()...)
+	for _, filter := range filters {
+		filter.Disabled = true // until a route switches it on
+	}
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix:  egressName,
 		CodecType:   hcmv3.HttpConnectionManager_HTTP2,
-		HttpFilters: []*hcmv3.HttpFilter{connectTo, routerFilter()},
+		HttpFilters: append(filters, routerFilter()),
 		// The processor owns every deadline, and a proxied stream may be quiet for hours.
 		StreamIdleTimeout:         durationpb.New(0),
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(0)},
@@ -85,8 +105,11 @@ func (c *Config) EgressListener() *listenerv3.Listener {
 		GenerateRequestId:               wrapperspb.Bool(false),
 		ServerHeaderTransformation:      hcmv3.HttpConnectionManager_PASS_THROUGH,
 		LocalReplyConfig: &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{{
-			Filter:       statusIs(accesslogv3.ComparisonFilter_GE, 0),
-			HeadersToAdd: []*corev3.HeaderValueOption{{Header: &corev3.HeaderValue{Key: LocalHeader, Value: "%RESPONSE_CODE_DETAILS%"}}},
+			Filter: statusIs(accesslogv3.ComparisonFilter_GE, 0),
+			HeadersToAdd: []*corev3.HeaderValueOption{
+				{Header: &corev3.HeaderValue{Key: LocalHeader, Value: "%RESPONSE_CODE_DETAILS%"}},
+				{Header: &corev3.HeaderValue{Key: ConnectTimeHeader, Value: "%COMMON_DURATION(DS_RX_BEG:US_CX_END:us)%us"}},
+			},
 		}}},
 		AccessLog: append(c.egressStats(), c.egressLog()...),
 		Tracing:   c.egressTracing(),
@@ -117,6 +140,9 @@ func (c *Config) EgressClusters() []*clusterv3.Cluster {
 	for _, pool := range distinct(pools) {
 		clusters = append(clusters, c.poolCluster(pool))
 	}
+	for _, proxy := range c.forwardProxies() {
+		clusters = append(clusters, c.proxyClusters(proxy)...)
+	}
 	return clusters
 }
 
@@ -130,7 +156,7 @@ func (c *Config) egressRoutes() *routev3.RouteConfiguration {
 			Domains: []string{"*"},
 			Routes:  []*routev3.Route{{Match: anyPath(), Action: answer(StatusUnknownServer), Metadata: routeTags(unlisted, unlisted, "denied")}},
 		}),
-		RequestHeadersToRemove:  []string{ServerHeader, "x-forwarded-proto"},
+		RequestHeadersToRemove:  []string{ServerHeader, ProxyAuthorizationHeader, "x-forwarded-proto"},
 		ResponseHeadersToRemove: []string{LocalHeader}, // an upstream cannot pass for Envoy
 		// In a mesh the clusters may arrive after the listener, and one that is missing would reject it.
 		ValidateClusters: wrapperspb.Bool(false),

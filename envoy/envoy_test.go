@@ -65,6 +65,7 @@ func TestServerID(t *testing.T) {
 	for _, same := range [][2]string{
 		{"egress: {hosts: [a.test, b.test]}", "version: '2'\negress: {hosts: [b.test, a.test], allow_private: false}"},
 		{"egress: {hosts: [a.test], tls: {ca: ca.pem}}", "egress: {hosts: [a.test], tls: {ca: ca.pem}}"},
+		{"egress: {hosts: [a.test], proxy: 'p.test:3128'}", "egress: {hosts: [a.test], proxy: 'HTTP://u:pw@P.test:3128/'}"},
 	} {
 		if id(same[0]) != id(same[1]) {
 			t.Errorf("%q have different ids", same)
@@ -78,6 +79,9 @@ func TestServerID(t *testing.T) {
 		"egress: {hosts: [a.test], allow_private: true}",
 		"egress: {hosts: [a.test], tls: {ca: ca.pem}}",
 		"egress: {hosts: [a.test], connect_to: {'a.test:80': 'b.test:80'}}",
+		"egress: {hosts: [a.test], tls: {ca: ca.pem, min_version: 1.0}}",
+		"egress: {hosts: [a.test], proxy: 'p.test:3128'}",
+		"egress: {hosts: [a.test], proxy: 'https://p.test:3128'}",
 	} {
 		if seen[id(text)] {
 			t.Errorf("%q shares its id", text)
@@ -91,6 +95,11 @@ func TestCheck(t *testing.T) {
 	const issuer = "{issuer: i, audience: a, jwks: 'https://id.test/keys'}"
 	for text, want := range map[string]string{
 		"mounts: [{prefix: a, egress: {hosts: [a.test]}}]":                                           `test.yaml:1:30: Envoy 1.37 cannot keep server "a" from private addresses; use Envoy 1.39`,
+		"egress: {hosts: [a.test], allow_private: true, proxy: 'p.test:3128'}":                       "Envoy 1.37 cannot send requests through egress.proxy",
+		"egress: {hosts: [a.test], proxy: '${env.ATTACHE_UNSET}'}":                                   "test.yaml:1:34: Envoy's configuration needs this value",
+		"egress: {hosts: ['*.a.test'], proxy: 'p.test:3128'}":                                        "have the proxy refuse those too",
+		"egress: {hosts: [a.test], proxy: 'socks5://p.test:1080'}":                                   "proxy: expected an http or https proxy",
+		"egress: {hosts: [a.test], proxy: 'http://p.test'}":                                          "proxy: expected http://host:port",
 		"endpoint: {stats: {tags: {tool: x}}}":                                                       "already have",
 		"endpoint: {stats: {tags: {a-b: x}}}":                                                        "letters, digits and _",
 		"endpoint: {stats: {tags: {a: ''}}}":                                                         "needs a value",
@@ -107,10 +116,22 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestParseVersion(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]Version{"1.40": "1.40", "v1.40.2": "1.40", "1.41.0-dev": "1.41", "1.9-rc.1": "1.9", "latest": "", "": ""} {
+		if got, err := ParseVersion(text); got != want || (err != nil) != (want == "") {
+			t.Errorf("ParseVersion(%q) = %q, %v", text, got, err)
+		}
+	}
+	if !Version("1.9").Before("1.37") {
+		t.Error("versions are compared as text")
+	}
+}
+
 func TestNewRefuses(t *testing.T) {
 	t.Parallel()
 	for want, change := range map[string]func(*Options){
-		"needs Envoy 1.37":    func(o *Options) { o.Version = Version{1, 36} },
+		"needs Envoy 1.37":    func(o *Options) { o.Version = "1.36" },
 		"expected host:port":  func(o *Options) { o.Listen = "8080" },
 		"needs an IP address": func(o *Options) { o.Listen = "a.test:80" },
 		"proxy for anyone":    func(o *Options) { o.Egress = ":9904" },

@@ -9,7 +9,6 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	dfpclusterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dynamic_forward_proxy/v3"
 	dfpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/dynamic_forward_proxy/v3"
-	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	upstreamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -18,9 +17,24 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 )
 
-// poolIdleTimeout is just under the minute after which many servers and balancers close an idle
-// connection. A request that meets that close is lost, since nothing is sent twice.
-const poolIdleTimeout = 55 * time.Second
+const (
+	// poolIdleTimeout is just under the minute after which many servers and balancers close an
+	// idle connection. A write that meets that close is lost, since it is never sent twice.
+	poolIdleTimeout = 55 * time.Second
+
+	// An HTTP/2 connection carries many requests, so a dead one must be found before TCP would.
+	pingInterval = 30 * time.Second
+	pingTimeout  = 15 * time.Second
+
+	// A name that has no address is looked up again at this interval for as long as it is cached.
+	// Callers can fill a wildcard pool's cache with such names, so there it is longer.
+	dnsRetry         = time.Second
+	wildcardDNSRetry = 5 * time.Second
+
+	// The limits on a reply's headers are Node's count and curl's size.
+	maxReplyHeaders   = 2000
+	maxReplyHeadersKB = 300
+)
 
 // privateRanges is every address that is not plainly on the internet.
 var privateRanges = []string{
@@ -38,35 +52,44 @@ var privateRanges = []string{
 // pool is what requests must have in common to share a cluster, with its connections and DNS cache.
 type pool struct {
 	secure bool
-	// identity is the server's own CA and client certificate, if it has either.
-	identity *config.EgressTLS
-	guarded  bool
+	// tls is the server's egress.tls, if it has one and the pool is secure.
+	tls *config.EgressTLS
+	// guarded pools refuse private addresses.
+	guarded bool
 	// wildcard hosts are kept apart, because callers can fill a DNS cache with them.
 	wildcard bool
 }
 
+func (p pool) scheme() string {
+	if p.secure {
+		return "https"
+	}
+	return "http"
+}
+
 // GetName returns the name of the pool's cluster.
 func (p pool) GetName() string {
-	name := egressName + "_http"
-	if p.secure {
-		name += "s"
-	}
+	name := egressName + "_" + p.scheme()
 	if !p.guarded {
 		name += "_private"
 	}
 	if p.wildcard {
 		name += "_wildcard"
 	}
-	if files := p.identity; files != nil {
-		name += "_" + digest(string(files.CA.Data), string(files.Cert.Data))
+	if p.tls != nil {
+		name += "_" + tlsDigest(p.tls)
 	}
 	return name
 }
 
-// poolCluster resolves and dials whatever host a request names. The guard sits in its DNS cache,
-// so it judges the very addresses that are dialled, for names and IP literals alike.
-func (c *Config) poolCluster(p pool) *clusterv3.Cluster {
-	cache := &dfpv3.DnsCacheConfig{Name: p.GetName(), DnsLookupFamily: clusterv3.Cluster_ALL}
+// dnsCache holds the guard, which thus judges the very addresses that are dialled, for names and IP literals alike.
+func (p pool) dnsCache() *dfpv3.DnsCacheConfig {
+	// A running Envoy refuses new settings for a cache that it has, so they need a new name. That
+	// matters in a mesh, whose proxies outlive an upgrade of attache.
+	cache := &dfpv3.DnsCacheConfig{Name: p.GetName() + "_v2", DnsLookupFamily: clusterv3.Cluster_ALL, DnsRefreshRate: durationpb.New(dnsRetry)}
+	if p.wildcard {
+		cache.DnsRefreshRate = durationpb.New(wildcardDNSRetry)
+	}
 	if p.guarded {
 		cache.ResolvedAddressFilter = &matcherv3.AddressMatcher{}
 		for _, text := range privateRanges {
@@ -75,50 +98,55 @@ func (c *Config) poolCluster(p pool) *clusterv3.Cluster {
 				&xdscorev3.CidrRange{AddressPrefix: prefix.Addr().String(), PrefixLen: wrapperspb.UInt32(uint32(prefix.Bits()))})
 		}
 	}
+	return cache
+}
+
+// poolCluster resolves and dials whatever host a request names.
+func (c *Config) poolCluster(p pool) *clusterv3.Cluster {
 	cluster := &clusterv3.Cluster{
 		Name:     p.GetName(),
 		LbPolicy: clusterv3.Cluster_CLUSTER_PROVIDED,
 		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
 			Name: "envoy.clusters.dynamic_forward_proxy",
 			TypedConfig: pack(&dfpclusterv3.ClusterConfig{
-				ClusterImplementationSpecifier: &dfpclusterv3.ClusterConfig_DnsCacheConfig{DnsCacheConfig: cache},
+				ClusterImplementationSpecifier: &dfpclusterv3.ClusterConfig_DnsCacheConfig{DnsCacheConfig: p.dnsCache()},
 			}),
 		}},
-		ConnectTimeout:  durationpb.New(connectTimeout),
-		CircuitBreakers: raisedBreakers(),
-	}
-	options := &upstreamv3.HttpProtocolOptions{
-		CommonHttpProtocolOptions:   &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(poolIdleTimeout)},
-		UpstreamHttpProtocolOptions: &corev3.UpstreamHttpProtocolOptions{AutoSni: true, AutoSanValidation: true},
-		UpstreamProtocolOptions: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_{
-			ExplicitHttpConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig{
-				ProtocolConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_HttpProtocolOptions{
-					HttpProtocolOptions: &corev3.Http1ProtocolOptions{},
-				},
-			},
-		},
+		ConnectTimeout:                durationpb.New(connectTimeout),
+		CircuitBreakers:               raisedBreakers(),
+		UpstreamConnectionOptions:     tcpKeepalive(),
+		TypedExtensionProtocolOptions: protocolOptions(upstreamHTTP(p.secure)),
 	}
 	if p.secure {
-		options.UpstreamProtocolOptions = &upstreamv3.HttpProtocolOptions_AutoConfig{AutoConfig: &upstreamv3.HttpProtocolOptions_AutoHttpConfig{}}
-		cluster.TransportSocket = transportSocket(c.poolTLS(p.identity))
+		cluster.TransportSocket = transportSocket(c.egressTLS(p.tls))
 	}
-	cluster.TypedExtensionProtocolOptions = protocolOptions(options)
 	return cluster
 }
 
-func (c *Config) poolTLS(files *config.EgressTLS) *tlsv3.UpstreamTlsContext {
-	roots := named(c.SystemRoots)
-	if files != nil && files.CA.IsSet() {
-		roots = c.fileSource(files.CA)
+// upstreamHTTP speaks HTTP/1.1 or, where TLS negotiates it, HTTP/2.
+func upstreamHTTP(secure bool) *upstreamv3.HttpProtocolOptions {
+	// Like curl, take a reply that has both a length and chunks, by its chunks.
+	http1 := &corev3.Http1ProtocolOptions{AllowChunkedLength: true}
+	options := &upstreamv3.HttpProtocolOptions{
+		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{
+			IdleTimeout:          durationpb.New(poolIdleTimeout),
+			MaxHeadersCount:      wrapperspb.UInt32(maxReplyHeaders),
+			MaxResponseHeadersKb: wrapperspb.UInt32(maxReplyHeadersKB),
+		},
+		UpstreamHttpProtocolOptions: &corev3.UpstreamHttpProtocolOptions{AutoSni: true, AutoSanValidation: true},
+		UpstreamProtocolOptions: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_{
+			ExplicitHttpConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig{
+				ProtocolConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_HttpProtocolOptions{HttpProtocolOptions: http1},
+			},
+		},
 	}
-	socket := upstreamTLS(roots)
-	// Envoy keeps sessions by cluster, not by host, and a resumed session skips the check of the name.
-	socket.MaxSessionKeys = wrapperspb.UInt32(0)
-	if files != nil && files.Cert.IsSet() {
-		socket.CommonTlsContext.TlsCertificates = []*tlsv3.TlsCertificate{{
-			CertificateChain: c.fileSource(files.Cert),
-			PrivateKey:       c.fileSource(files.Key),
+	if secure {
+		options.UpstreamProtocolOptions = &upstreamv3.HttpProtocolOptions_AutoConfig{AutoConfig: &upstreamv3.HttpProtocolOptions_AutoHttpConfig{
+			HttpProtocolOptions: http1,
+			Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
+				ConnectionKeepalive: &corev3.KeepaliveSettings{Interval: durationpb.New(pingInterval), Timeout: durationpb.New(pingTimeout)},
+			},
 		}}
 	}
-	return socket
+	return options
 }

@@ -46,9 +46,13 @@ func httpFilter(name string, settings proto.Message) *hcmv3.HttpFilter {
 }
 
 func transportSocket(context proto.Message) *corev3.TransportSocket {
+	return namedSocket("tls", context)
+}
+
+func namedSocket(kind string, settings proto.Message) *corev3.TransportSocket {
 	return &corev3.TransportSocket{
-		Name:       "envoy.transport_sockets.tls",
-		ConfigType: &corev3.TransportSocket_TypedConfig{TypedConfig: pack(context)},
+		Name:       "envoy.transport_sockets." + kind,
+		ConfigType: &corev3.TransportSocket_TypedConfig{TypedConfig: pack(settings)},
 	}
 }
 
@@ -66,6 +70,10 @@ func exactly(text string) *matcherv3.StringMatcher {
 
 func startingWith(text string) *matcherv3.StringMatcher {
 	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: text}}
+}
+
+func matching(pattern string) *matcherv3.StringMatcher {
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: pattern}}}
 }
 
 func header(name string, matcher *matcherv3.StringMatcher) *routev3.HeaderMatcher {

@@ -1,39 +1,36 @@
 package envoy
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
-	"strconv"
+	"strings"
+
+	"golang.org/x/mod/semver"
 )
 
-// Version is a release of Envoy, or of a control plane. Patch releases change no configuration.
-type Version struct{ Major, Minor int }
+// Version is a release of Envoy or of a control plane, such as 1.40. Patch releases change no configuration.
+type Version string
 
 // The range of Envoy releases that attache is tested with.
-var (
-	Oldest = Version{1, 37}
-	Newest = Version{1, 40}
+const (
+	Oldest Version = "1.37"
+	Newest Version = "1.40"
 )
 
 // The first releases with features that the configuration uses where it can.
-var (
-	GuardsAddresses = Version{1, 39}
-	closesUnread    = Version{1, 40}
-	scopesStats     = Version{1, 40}
+const (
+	// GuardsAddresses can refuse private addresses, and keep a proxy's tunnels apart by their target.
+	GuardsAddresses Version = "1.39"
+	closesUnread    Version = "1.40"
+	scopesStats     Version = "1.40"
 )
-
-var versionPattern = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})([.-].*)?$`)
 
 // ParseVersion reads a version such as 1.40, v1.40.2 or 1.41.0-dev.
 func ParseVersion(text string) (Version, error) {
-	parts := versionPattern.FindStringSubmatch(text)
-	if parts == nil {
-		return Version{}, fmt.Errorf("%q is not a version such as %s", text, Newest)
+	release, _, _ := strings.Cut(strings.TrimPrefix(text, "v"), "-")
+	if !semver.IsValid("v" + release) {
+		return "", fmt.Errorf("%q is not a version such as %s", text, Newest)
 	}
-	major, _ := strconv.Atoi(parts[1])
-	minor, _ := strconv.Atoi(parts[2])
-	return Version{major, minor}, nil
+	return Version(semver.MajorMinor("v" + release)[1:]), nil
 }
 
 // UnmarshalText lets a Version be a flag.
@@ -42,11 +39,11 @@ func (v *Version) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
+func (v Version) String() string { return string(v) }
 
 // Before reports whether v is older than other.
 func (v Version) Before(other Version) bool {
-	return cmp.Or(cmp.Compare(v.Major, other.Major), cmp.Compare(v.Minor, other.Minor)) < 0
+	return semver.Compare("v"+string(v), "v"+string(other)) < 0
 }
 
 // Supported fails for an Envoy that cannot stream a reply from the processor.

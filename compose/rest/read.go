@@ -2,11 +2,8 @@ package rest
 
 import (
 	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"io"
 	"mime"
 	"net/http"
@@ -18,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -28,9 +26,6 @@ const (
 	// arrived and been counted.
 	trustedLength = 256 << 10
 )
-
-// errEncoding marks a body that arrived, but not in the content-encoding that it claimed.
-var errEncoding = errors.New("the response cannot be decompressed")
 
 func readBody(response *http.Response, budget *compose.Budget) (Body, error) {
 	data, err := readAll(nil, response, budget)
@@ -43,7 +38,7 @@ func readBody(response *http.Response, budget *compose.Budget) (Body, error) {
 // readAll returns a response's decompressed bytes, in buffer if they fit, charging them to the
 // budget as they arrive.
 func readAll(buffer []byte, response *http.Response, budget *compose.Budget) ([]byte, error) {
-	source, err := decompressed(response)
+	source, err := outbound.Decompressed(response)
 	if errors.Is(err, io.EOF) {
 		return nil, nil // a HEAD or a 204 names an encoding and has no bytes
 	} else if err != nil {
@@ -72,25 +67,6 @@ func readAll(buffer []byte, response *http.Response, budget *compose.Budget) ([]
 			data = slices.Grow(data, max(len(data), firstBuffer))
 		}
 	}
-}
-
-func decompressed(response *http.Response) (source io.Reader, err error) {
-	switch encoding := strings.ToLower(response.Header.Get("Content-Encoding")); encoding {
-	case "", "identity":
-		return response.Body, nil
-	case "gzip", "x-gzip":
-		source, err = gzip.NewReader(response.Body)
-	case "deflate":
-		source, err = zlib.NewReader(response.Body)
-	default:
-		if _, err = io.ReadFull(response.Body, make([]byte, 1)); err == nil {
-			err = fmt.Errorf("its content-encoding is %.40q, not gzip or deflate", encoding)
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errEncoding, err)
-	}
-	return source, nil
 }
 
 // NewBody interprets bytes of a content type. JSON among them is compacted where it lies.

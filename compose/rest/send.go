@@ -165,7 +165,7 @@ func causeOf(ctx context.Context, m *message, err error) error {
 	}
 	_, isEgress := errors.AsType[*outbound.Error](err)
 	_, isLimit := errors.AsType[*compose.LimitError](err)
-	if isEgress || isLimit || errors.Is(err, compose.ErrOverloaded) || errors.Is(err, errEncoding) {
+	if isEgress || isLimit || errors.Is(err, compose.ErrOverloaded) || errors.Is(err, outbound.ErrEncoding) {
 		return err
 	}
 	return &outbound.Error{Fault: outbound.FaultReset, Host: m.url.Host, Detail: err.Error()}

@@ -17,7 +17,11 @@ import (
 	"github.com/attache-mcp/attache/internal/outbound"
 )
 
-const userAgent = "attache"
+const (
+	userAgent = "attache"
+	// maxResends bounds the closed connections that one read may meet.
+	maxResends = 5
+)
 
 // Client is the processor's side of one egress listener. It is safe for concurrent use.
 type Client struct {
@@ -37,10 +41,14 @@ func (c *Client) Close() { c.connections.close() }
 func (c *Client) Inventory() http.Handler { return c.inventory }
 
 // Transport returns the RoundTripper that sends requests under one server's rules. It follows no
-// redirects, decompresses nothing and never sends a request twice. Unless the request's context
-// has ended, it fails with a *outbound.Error.
+// redirects, decompresses nothing and never sends a write twice. Unless the request's context has
+// ended, it fails with an *outbound.Error.
 func (c *Client) Transport(server *config.Server) http.RoundTripper {
-	return &transport{client: c, server: server, id: []string{envoy.ServerID(server)}, purpose: purpose(server)}
+	t := &transport{client: c, server: server, id: []string{envoy.ServerID(server)}, purpose: purpose(server)}
+	if proxy := server.Egress.ForwardProxy(); proxy != nil && proxy.Authorization != "" {
+		t.proxyAuthorization = []string{proxy.Authorization}
+	}
+	return t
 }
 
 // ErrRulesMissing is Holds' verdict on an Envoy that answers, but has other rules than the file's.
@@ -74,23 +82,26 @@ func (c *Client) Holds(ctx context.Context, tree *config.Tree) error {
 }
 
 var (
-	serverHeader = http.CanonicalHeaderKey(envoy.ServerHeader)
-	probeHeader  = http.CanonicalHeaderKey(envoy.ProbeHeader)
-	localHeader  = http.CanonicalHeaderKey(envoy.LocalHeader)
+	serverHeader             = http.CanonicalHeaderKey(envoy.ServerHeader)
+	probeHeader              = http.CanonicalHeaderKey(envoy.ProbeHeader)
+	localHeader              = http.CanonicalHeaderKey(envoy.LocalHeader)
+	connectTimeHeader        = http.CanonicalHeaderKey(envoy.ConnectTimeHeader)
+	proxyAuthorizationHeader = http.CanonicalHeaderKey(envoy.ProxyAuthorizationHeader)
 
 	defaultUserAgent = []string{userAgent}
 )
 
 type transport struct {
-	client  *Client
-	server  *config.Server
-	id      []string
-	purpose string
+	client             *Client
+	server             *config.Server
+	id                 []string
+	purpose            string
+	proxyAuthorization []string
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
-	response, sent, err := t.client.connections.send(ctx, request, t.header(request))
+	response, sent, err := t.send(request)
 
 	var fault *outbound.Error
 	switch {
@@ -98,7 +109,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.Request, response.Body = request, &body{response.Body, request}
 	case err == nil:
 		response.Body.Close()
-		fault = localFault(response.StatusCode, response.Header.Get(localHeader), t.server.Egress != nil)
+		fault = localFault(response.StatusCode, response.Header.Get(localHeader), t.server.Egress)
 	case ctx.Err() != nil:
 	case sent:
 		fault = &outbound.Error{Fault: outbound.FaultReset}
@@ -116,6 +127,23 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, context.Cause(ctx)
 	}
 	return response, nil
+}
+
+// send sends a read again if it met a kept connection that the upstream had just closed, as curl
+// and net/http do. Each such failure uses up one connection.
+func (t *transport) send(request *http.Request) (response *http.Response, sent bool, err error) {
+	ctx, header := request.Context(), t.header(request)
+	for resends := 0; ; resends++ {
+		response, sent, err = t.client.connections.send(ctx, request, header)
+		if err != nil || resends == maxResends || !lostKeptConnection(response) || !outbound.IsRead(request) {
+			return response, sent, err
+		}
+		request = request.WithContext(ctx) // a copy, since the caller's must keep its body
+		if !rewind(request) {
+			return response, sent, nil
+		}
+		response.Body.Close()
+	}
 }
 
 // body reports a response that breaks off as the upstream's fault. HTTP/2's own error would speak
@@ -144,5 +172,8 @@ func (t *transport) header(request *http.Request) http.Header {
 		}
 	}
 	header[serverHeader] = t.id
+	if t.proxyAuthorization != nil {
+		header[proxyAuthorizationHeader] = t.proxyAuthorization
+	}
 	return header
 }

@@ -2,15 +2,45 @@ package egress
 
 import (
 	"cmp"
+	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/attache-mcp/attache/envoy"
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/outbound"
 )
 
-// localFault reads one of Envoy's own answers. The details look like
+// localFault reads one of Envoy's own answers to a request under rules, which may be nil.
+func localFault(status int, details string, rules *config.Egress) *outbound.Error {
+	fault := parseFault(status, details, rules != nil)
+	if status == envoy.StatusUnknownServer || rules == nil || !rules.Proxy.IsSet() {
+		return fault
+	}
+	// Envoy does not pass on what the proxy answered to CONNECT.
+	switch {
+	case fault.Fault == outbound.FaultConnect, fault.Fault == outbound.FaultTLS && fault.Detail == "connection reset by peer":
+		fault.Fault, fault.Detail = outbound.FaultConnect, "egress.proxy gave no tunnel or connection; it is down, refuses the credentials or the host, or cannot reach the host"
+	case fault.Fault == outbound.FaultReset:
+		fault.Detail += ", through egress.proxy"
+	case fault.Fault == outbound.FaultDNS:
+		fault.Detail += "; allow_private: true leaves the lookup to egress.proxy"
+	}
+	return fault
+}
+
+// lostKeptConnection reports whether an answer is Envoy's own, for a connection that was open before
+// the request and ended before any reply.
+func lostKeptConnection(response *http.Response) bool {
+	details := response.Header.Get(localHeader)
+	return details != "" && response.Header.Get(connectTimeHeader) == envoy.KeptConnection && lostConnection.MatchString(details)
+}
+
+var lostConnection = regexp.MustCompile(`^upstream_reset_before_response_started\{(connection_termination|remote_refused_stream_reset)`)
+
+// parseFault reads response code details, which look like
 // upstream_reset_before_response_started{remote_connection_failure|delayed_connect_error:_Connection_refused}.
-func localFault(status int, details string, hasRules bool) *outbound.Error {
+func parseFault(status int, details string, hasRules bool) *outbound.Error {
 	kind, cause, _ := strings.Cut(strings.TrimSuffix(details, "}"), "{")
 	reason, transport, _ := strings.Cut(cause, "|")
 	switch {

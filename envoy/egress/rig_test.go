@@ -101,10 +101,10 @@ func expectGet(t *testing.T, transport http.RoundTripper, target string, parts .
 
 func portOf(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
 
-// newTLSBackend answers with the protocol, the Host and the server name that it was reached by.
+// newTLSBackend answers with the protocol, the Host the server name and the port that it was reached by.
 func newTLSBackend(t *testing.T, settings *tls.Config) (port string) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, "%s host=%s sni=%s", r.Proto, r.Host, r.TLS.ServerName)
+		fmt.Fprintf(w, "%s host=%s sni=%s port=%s", r.Proto, r.Host, r.TLS.ServerName, portOf(fmt.Sprint(r.Context().Value(http.LocalAddrContextKey))))
 	}))
 	server.TLS, server.EnableHTTP2 = settings, true
 	server.Config.ErrorLog = zap.NewStdLog(zap.NewNop())

@@ -77,9 +77,10 @@ func Into(bootstrap config.File, c *envoy.Config, choice Choice, problems *confi
 	for _, place := range sites {
 		g.add(place)
 	}
-	insert(resources, "listeners", atEnd, envoy.List(&g.Builder, c.EgressListener()))
+	insert(resources, "listeners", atEnd, envoy.List(&g.Builder, c.EgressListeners()...))
 	insert(resources, "clusters", atEnd, g.clusters())
 	g.addRuntimeLayer()
+	g.addExtensions()
 
 	if strings.EqualFold(filepath.Ext(bootstrap.Path), ".json") {
 		encoded := g.Data(g.root).JSON()
@@ -187,6 +188,18 @@ func (g *grafter) addRuntimeLayer() {
 	insert(get(g.root, "layered_runtime"), "layers", 0, envoy.List(&g.Builder, envoy.RuntimeLayer()))
 }
 
+// addExtensions leaves alone an extension that the bootstrap already has, under whatever name.
+func (g *grafter) addExtensions() {
+	for _, extension := range g.config.BootstrapExtensions() {
+		isSame := func(had *yaml.Node) bool {
+			return text(had, "name") == extension.Name || text(had, "typed_config", "@type") == extension.TypedConfig.TypeUrl
+		}
+		if !slices.ContainsFunc(items(g.root, "bootstrap_extensions"), isSame) {
+			insert(g.root, "bootstrap_extensions", atEnd, envoy.List(&g.Builder, extension))
+		}
+	}
+}
+
 func (g *grafter) pieces() *yaml.Node {
 	pieces := g.Map()
 	for _, piece := range []struct {
@@ -196,10 +209,14 @@ func (g *grafter) pieces() *yaml.Node {
 		{"http_filters", "In the listener's HTTP connection manager, just before the router.", envoy.List(&g.Builder, g.filters(false)...)},
 		{"access_log", "In the same connection manager.", g.loggers()},
 		{"routes", "First in the virtual host that is to serve MCP.", g.routes()},
-		{"listeners", "Through LDS, or in the bootstrap's static_resources.", envoy.List(&g.Builder, g.config.EgressListener())},
+		{"listeners", "Through LDS, or in the bootstrap's static_resources.", envoy.List(&g.Builder, g.config.EgressListeners()...)},
 		{"clusters", "Through CDS, or in static_resources, which is where a collector's must be.", g.clusters()},
 		{"layers", "In layered_runtime, if an egress host is over about 60 characters long.", envoy.List(&g.Builder, envoy.RuntimeLayer())},
+		{"bootstrap_extensions", "In the bootstrap, for egress.proxy.", envoy.List(&g.Builder, g.config.BootstrapExtensions()...)},
 	} {
+		if piece.list == nil {
+			continue
+		}
 		key := g.Node(piece.key)
 		key.HeadComment = piece.where
 		pieces.Content = append(pieces.Content, key, piece.list)

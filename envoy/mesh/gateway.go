@@ -16,7 +16,7 @@ import (
 )
 
 // OldestEnvoyGateway is the first release that can leave refusing a token to the processor.
-var OldestEnvoyGateway = envoy.Version{Major: 1, Minor: 9}
+const OldestEnvoyGateway envoy.Version = "1.9"
 
 const (
 	gatewayGroup      = "gateway.networking.k8s.io"

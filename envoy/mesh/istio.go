@@ -17,19 +17,21 @@ import (
 )
 
 // The Istio releases that attache is tested with.
-var (
-	OldestIstio = envoy.Version{Major: 1, Minor: 29}
-	NewestIstio = envoy.Version{Major: 1, Minor: 31}
+const (
+	OldestIstio envoy.Version = "1.29"
+	NewestIstio envoy.Version = "1.31"
 )
 
-// istioHasStats is the first release whose proxy is built with the stats logger, and
-// proxiesWithStats matches the versions from it on.
-var istioHasStats = envoy.Version{Major: 1, Minor: 30}
+// envoyOfIstio is the Envoy that each release ships. Later ones have envoy.Newest, or better.
+var envoyOfIstio = map[envoy.Version]envoy.Version{"1.29": "1.37", "1.30": "1.38", "1.31": "1.39"}
 
 const (
-	proxiesWithStats = `^1\.([3-9]\d|\d{3})\b.*`
-	// envoyLead is how many minor releases Envoy is ahead of the Istio that ships it.
-	envoyLead = 8
+	// istioGuardsAddresses is the release that ships envoy.GuardsAddresses.
+	istioGuardsAddresses envoy.Version = "1.31"
+	// istioHasStats is the first release whose proxy is built with the stats logger, and
+	// proxiesWithStats matches the versions from it on.
+	istioHasStats    envoy.Version = "1.30"
+	proxiesWithStats               = `^1\.([3-9]\d|\d{3})\b.*`
 
 	istioJWTFilter    = "envoy.filters.http.jwt_authn"
 	connectionManager = "envoy.filters.network.http_connection_manager"
@@ -57,7 +59,7 @@ func (i Istio) Resources(options envoy.Options, tree *config.Tree, problems *con
 	if i.Version.Before(OldestIstio) {
 		return nil, fmt.Errorf("attache needs Istio %s or later, whose proxy can stream a reply from the processor; this is %s", OldestIstio, i.Version)
 	}
-	options.Version = envoy.Version{Major: i.Version.Major, Minor: i.Version.Minor + envoyLead}
+	options.Version = cmp.Or(envoyOfIstio[i.Version], envoy.Newest)
 	options.WithoutStats = i.Version.Before(istioHasStats)
 	options.MeshCluster = func(host string, port int) string {
 		if !i.inMesh(host) {
@@ -69,10 +71,10 @@ func (i Istio) Resources(options envoy.Options, tree *config.Tree, problems *con
 	if err = cmp.Or(err, i.check()); err != nil {
 		return nil, err
 	}
-	// The guard is checked apart, so that the message names the release that the user chooses.
+	// Egress is checked apart, so that the message names the release that the user chooses.
 	envoy.Check(tree, envoy.Newest, problems)
-	if guards := envoy.GuardsAddresses; options.Version.Before(guards) {
-		envoy.RefuseGuards(tree, "Istio "+i.Version.String(), fmt.Sprintf("Istio %d.%d", guards.Major, guards.Minor-envoyLead), problems)
+	if i.Version.Before(istioGuardsAddresses) {
+		envoy.RefuseNewerEgress(tree, "Istio "+i.Version.String(), "Istio "+istioGuardsAddresses.String(), problems)
 	}
 	services := i.services(tree, problems)
 	if problems.Failed() {
@@ -191,7 +193,10 @@ func (i Istio) routeTables(m *manifest) []*yaml.Node {
 
 func (i Istio) egressPatches(m *manifest, c *envoy.Config) []*yaml.Node {
 	outbound := m.Map("context", i.context("SIDECAR_OUTBOUND"))
-	patches := []*yaml.Node{patch(m, "LISTENER", outbound, "ADD", c.EgressListener())}
+	var patches []*yaml.Node
+	for _, listener := range c.EgressListeners() {
+		patches = append(patches, patch(m, "LISTENER", outbound, "ADD", listener))
+	}
 	for _, cluster := range slices.Concat([]*clusterv3.Cluster{c.ProcessorCluster()}, c.EgressClusters(), c.CollectorClusters()) {
 		patches = append(patches, patch(m, "CLUSTER", outbound, "ADD", cluster))
 	}

@@ -142,7 +142,7 @@ func TestRefusals(t *testing.T) {
 	t.Parallel()
 	istio := func(minor int) mesh.Istio {
 		workload := sidecar()
-		workload.Version.Minor = minor
+		workload.Version = envoy.Version(fmt.Sprint("1.", minor))
 		return workload
 	}
 	for _, c := range []struct {
@@ -151,11 +151,12 @@ func TestRefusals(t *testing.T) {
 	}{
 		{istio(28), shop, "needs Istio 1.29"},
 		{istio(30), "egress: {hosts: [api.example.com]}", "test.yaml:1:9: Istio 1.30 cannot keep server \"test\" from private addresses; use Istio 1.31"},
+		{istio(30), "egress: {hosts: [a.test], allow_private: true, proxy: 'p.test:3128'}", "Istio 1.30 cannot send requests through egress.proxy; use Istio 1.31"},
 		{istio(31), "egress: {hosts: ['*.shop.svc.cluster.local'], allow_private: true}", "list each host:port"},
 		{istio(31), "egress: {hosts: ['a.corp:*'], allow_private: true}", "list each host:port"},
 		{istio(31), "egress: {hosts: [a.corp]}", "needs allow_private"},
 		{mesh.Istio{Placement: mesh.Placement{Name: "A b"}, Version: mesh.NewestIstio}, shop, "no name for Kubernetes"},
-		{mesh.EnvoyGateway{Placement: placement, Version: envoy.Version{Major: 1, Minor: 8}}, shop, "needs Envoy Gateway 1.9"},
+		{mesh.EnvoyGateway{Placement: placement, Version: "1.8"}, shop, "needs Envoy Gateway 1.9"},
 	} {
 		var problems config.Problems
 		text, err := c.to.Resources(options, configtest.Load(t, c.toolFile), &problems)

@@ -136,6 +136,7 @@ func (c *Checker) egress(e *Egress) {
 		}
 		c.hostPort("connect_to", route.Value)
 	}
+	c.forwardProxy(e)
 	if e.TLS != nil {
 		c.certificates("ca", e.TLS.CA)
 		c.keyPair(e.TLS.Cert, e.TLS.Key)

@@ -61,14 +61,16 @@ type Egress struct {
 	AllowPrivate Bool       `key:"allow_private" doc:"Allow loopback, private, link-local and CGNAT addresses."`
 	TLS          *EgressTLS `key:"tls" doc:"How upstreams are verified, and a client certificate."`
 	ConnectTo    Map[Text]  `key:"connect_to" doc:"For a host:port, the host:port to connect to instead."`
+	Proxy        Text       `key:"proxy" doc:"A forward proxy for every request: http://host:port, or with user:password@."`
 }
 
 // EgressTLS is how a server verifies its upstreams and proves itself to them.
 type EgressTLS struct {
-	Pos  Pos
-	CA   File `key:"ca" doc:"A PEM file of authorities. Default: the system's."`
-	Cert File `key:"cert" doc:"A PEM client certificate."`
-	Key  File `key:"key" doc:"The certificate's PEM key."`
+	Pos        Pos
+	CA         File `key:"ca" doc:"A PEM file of authorities. Default: the system's."`
+	Cert       File `key:"cert" doc:"A PEM client certificate."`
+	Key        File `key:"key" doc:"The certificate's PEM key."`
+	MinVersion Text `key:"min_version" enum:"1.0,1.1,1.2,1.3" doc:"The oldest TLS version to accept. Default: 1.2."`
 }
 
 // Mount places a server inside another.
