@@ -7,15 +7,19 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	earlyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/http/early_header_mutation/header_mutation/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -80,7 +84,7 @@ func (c *Config) ProcessorFilter(peer bool) *hcmv3.HttpFilter {
 	return httpFilter(ProcessorFilterName, settings)
 }
 
-// Paths returns the paths that the processor answers.
+// Paths returns the paths that the processor answers. One that ends in "/*" stands for all below it.
 func (c *Config) Paths() []string {
 	paths := []string{c.endpoint().Path.Value}
 	if c.endpoint().Auth == nil {
@@ -99,7 +103,7 @@ func (c *Config) Paths() []string {
 func (c *Config) Routes() []*routev3.Route {
 	var routes []*routev3.Route
 	for i, served := range c.Paths() {
-		route := unprocessed(&routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Path{Path: served}})
+		route := unprocessed(pathMatch(served))
 		route.Name = fmt.Sprintf("attache_metadata_%d", i)
 		if i == 0 {
 			route.Name = "attache_mcp"
@@ -110,6 +114,13 @@ func (c *Config) Routes() []*routev3.Route {
 		routes = append(routes, route)
 	}
 	return routes
+}
+
+func pathMatch(served string) *routev3.RouteMatch {
+	if prefix, ok := strings.CutSuffix(served, "/*"); ok {
+		return &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: prefix}}
+	}
+	return &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Path{Path: served}}
 }
 
 // unprocessed is the route behind the filter. Envoy forwards a request whose processor closes the
@@ -133,14 +144,23 @@ func (c *Config) ingressListener() *listenerv3.Listener {
 		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{
 			VirtualHosts: []*routev3.VirtualHost{{Name: "attache", Domains: []string{"*"}, Routes: []*routev3.Route{unprocessed(anyPath())}}},
 		}},
-		HttpFilters:               filters,
-		UseRemoteAddress:          wrapperspb.Bool(true),
-		GenerateRequestId:         wrapperspb.Bool(c.Collector != ""), // sampling is decided from it
-		RequestHeadersTimeout:     durationpb.New(handshakeTimeout),
-		StreamIdleTimeout:         durationpb.New(StreamIdleTimeout),
-		StreamFlushTimeout:        durationpb.New(unreadTimeout),
-		LocalReplyConfig:          retryWhenOverloaded(),
-		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(connectionIdleTimeout)},
+		HttpFilters:                   filters,
+		UseRemoteAddress:              wrapperspb.Bool(true),
+		EarlyHeaderMutationExtensions: keepForwardedProto(),
+		GenerateRequestId:             wrapperspb.Bool(c.Collector != ""), // sampling is decided from it
+		RequestHeadersTimeout:         durationpb.New(handshakeTimeout),
+		StreamIdleTimeout:             durationpb.New(StreamIdleTimeout),
+		StreamFlushTimeout:            durationpb.New(unreadTimeout),
+		LocalReplyConfig:              retryWhenOverloaded(),
+		CommonHttpProtocolOptions:     &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(connectionIdleTimeout)},
+		HttpProtocolOptions: &corev3.Http1ProtocolOptions{
+			// nginx proxies in HTTP/1.0 unless told otherwise, and HAProxy's health checks name no host.
+			AcceptHttp_10: true, DefaultHostForHttp_10: "localhost",
+			// Java's clients offer an upgrade unasked, which Envoy would refuse with 403.
+			IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{{
+				MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: ".*"}},
+			}},
+		},
 		Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
 			MaxConcurrentStreams:        wrapperspb.UInt32(1024),
 			InitialStreamWindowSize:     wrapperspb.UInt32(1 << 20),
@@ -158,6 +178,19 @@ func (c *Config) ingressListener() *listenerv3.Listener {
 		chain.TransportSocketConnectTimeout = durationpb.New(handshakeTimeout)
 	}
 	return listener
+}
+
+// keepForwardedProto copies X-Forwarded-Proto before Envoy overwrites it. Trusting a hop would keep
+// it too, but would let any caller choose the address that is logged.
+func keepForwardedProto() []*corev3.TypedExtensionConfig {
+	return []*corev3.TypedExtensionConfig{{
+		Name: "attache.forwarded_proto",
+		TypedConfig: pack(&earlyv3.HeaderMutation{Mutations: []*mutationv3.HeaderMutation{{
+			Action: &mutationv3.HeaderMutation_Append{Append: &corev3.HeaderValueOption{
+				Header: &corev3.HeaderValue{Key: metadata.ForwardedProtoHeader, Value: "%REQ(x-forwarded-proto)%"},
+			}},
+		}}}),
+	}}
 }
 
 func (c *Config) downstreamTLS() *tlsv3.DownstreamTlsContext {

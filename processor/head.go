@@ -56,13 +56,33 @@ func readHead(ctx context.Context, first *extprocv3.ProcessingRequest) *transpor
 			head.Path, head.Query, _ = strings.Cut(value, "?")
 		default:
 			if earlier, repeated := head.Header[name]; repeated {
-				value = earlier + "," + value
+				separator := ","
+				if name == "cookie" {
+					separator = "; "
+				}
+				value = earlier + separator + value
 			}
 			head.Header[name] = value
 		}
 	}
+	if forwardedAsHTTPS(head.Header) {
+		head.Scheme = "https"
+	}
 	readVerdict(first, head)
 	return head
+}
+
+// forwardedAsHTTPS reports whether the first proxy in front says that the client used TLS. A caller
+// can say so too, which changes only the URLs in its own response.
+func forwardedAsHTTPS(header map[string]string) bool {
+	first, _, _ := strings.Cut(header["forwarded"], ",")
+	for pair := range strings.SplitSeq(first, ";") {
+		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "proto") {
+			return strings.EqualFold(strings.Trim(value, `"`), "https")
+		}
+	}
+	first, _, _ = strings.Cut(cmp.Or(header[metadata.ForwardedProtoHeader], header["x-forwarded-proto"]), ",")
+	return strings.EqualFold(strings.TrimSpace(first), "https")
 }
 
 // readVerdict copies what jwt_authn made of the token. Only Envoy can write this metadata.

@@ -41,3 +41,6 @@ const (
 	PeerDNS     = "connection.dns_san_peer_certificate"
 	PeerSubject = "connection.subject_peer_certificate"
 )
+
+// ForwardedProtoHeader holds X-Forwarded-Proto as it reached attache's own listener.
+const ForwardedProtoHeader = "x-attache-forwarded-proto"

@@ -5,7 +5,8 @@ package transport
 // Head is what is known of an HTTP request before its body.
 type Head struct {
 	Method, Scheme, Authority, Path, Query string
-	// Header has names in lower case. The values of a repeated header are joined by commas.
+	// Header has names in lower case. The values of a repeated header are joined by commas, and
+	// cookies by semicolons.
 	Header map[string]string
 
 	// Peer is the connection's verified mTLS identity.

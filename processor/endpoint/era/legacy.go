@@ -37,6 +37,9 @@ func legacyDefinition(component *compose.Component, revision mcp.Revision) jsont
 		}
 		def = def.With("title", nil).With("outputSchema", nil)
 	}
+	if revision < mcp.Revision20250326 && component.Kind == compose.Tool {
+		def = def.With("annotations", nil)
+	}
 	if adapted := def.JSON(); !bytes.Equal(adapted, component.Def) {
 		return adapted
 	}
@@ -71,16 +74,29 @@ func LegacyResult(result rawjson.Object, op *compose.Request, revision mcp.Revis
 	if op.Op == compose.OpCall {
 		result = legacyStructure(result, op.Target, revision)
 	}
-	if revision >= mcp.Revision20250618 {
-		return result
+	if revision < mcp.Revision20250618 {
+		result = replaceBlocks(result, "resource_link", linkAsText)
 	}
-	const link = "resource_link"
-	if content := result.Get("content"); bytes.Contains(content, []byte(link)) {
-		result = result.With("content", mapElements(content, linkAsText))
+	if revision < mcp.Revision20250326 {
+		result = replaceBlocks(result, "audio", audioAsResource)
 	}
-	if messages := result.Get("messages"); bytes.Contains(messages, []byte(link)) {
+	return result
+}
+
+// replaceBlocks replaces each content block of one type, in a tool's result or a prompt's messages.
+func replaceBlocks(result rawjson.Object, blockType string, replacement func(jsontext.Value) jsontext.Value) rawjson.Object {
+	replace := func(block jsontext.Value) jsontext.Value {
+		if rawjson.Text(block, "type") != blockType {
+			return block
+		}
+		return replacement(block)
+	}
+	if content := result.Get("content"); bytes.Contains(content, []byte(blockType)) {
+		result = result.With("content", mapElements(content, replace))
+	}
+	if messages := result.Get("messages"); bytes.Contains(messages, []byte(blockType)) {
 		result = result.With("messages", mapElements(messages, func(message jsontext.Value) jsontext.Value {
-			return rawjson.Set(message, linkAsText(rawjson.Get(message, "content")), "content")
+			return rawjson.Set(message, replace(rawjson.Get(message, "content")), "content")
 		}))
 	}
 	return result
@@ -119,10 +135,16 @@ func withValueAsText(content, value jsontext.Value) jsontext.Value {
 }
 
 func linkAsText(block jsontext.Value) jsontext.Value {
-	if rawjson.Text(block, "type") != "resource_link" {
-		return block
-	}
 	return textBlock(strings.TrimSpace(rawjson.Text(block, "name") + " <" + rawjson.Text(block, "uri") + "> " + rawjson.Text(block, "description")))
+}
+
+// audioAsResource keeps the bytes, under a URI that stands for nothing else.
+func audioAsResource(block jsontext.Value) jsontext.Value {
+	return rawjson.Object{{Key: "type", Value: rawjson.String("resource")}, {Key: "resource", Value: rawjson.Object{
+		{Key: "uri", Value: rawjson.String("attache:audio")},
+		{Key: "mimeType", Value: rawjson.Get(block, "mimeType")},
+		{Key: "blob", Value: rawjson.Get(block, "data")},
+	}.JSON()}}.JSON()
 }
 
 func textBlock(text string) jsontext.Value {
