@@ -31,7 +31,7 @@ func TestWhatPassesThrough(t *testing.T) {
 	expect(t, "params", strings.ReplaceAll(string(sent.Params), mcp.MetaPrefix, ""), `{"name":"t","arguments":{"n":1.0},"new":1,"_meta":{"b":2,`+
 		`"protocolVersion":"2026-07-28","clientInfo":{"name":"attache","version":"1"},"clientCapabilities":{"roots":{}}}}`)
 	expect(t, "headers", sent.Header.Get("Mcp-Name")+" "+sent.Header.Get("Traceparent"), "t 00-1")
-	if len(events) != 1 || events[0].Kind != compose.EventRequest || events[0].Status != 200 {
+	if last := events[len(events)-1]; last.Kind != compose.EventRequest || last.Status != 200 {
 		t.Errorf("events = %+v, want the request", events)
 	}
 }
@@ -50,12 +50,16 @@ func TestFailedCalls(t *testing.T) {
 		handle       func(*hit)
 		told, logged string
 	}{
-		"down":            {func(h *hit) { http.Error(h.w, "no "+h.Header.Get("Authorization"), http.StatusBadGateway) }, "", "HTTP 502 no Bearer ${credentials}"},
-		"reset":           {func(*hit) { panic(http.ErrAbortHandler) }, "", "EOF"},
-		"slow":            {(*hit).hang, ": it did not answer within 1s", "1s"},
-		"HTML":            {func(h *hit) { fmt.Fprint(h.w, "<html>") }, "", "not JSON-RPC"},
-		"another id":      {func(h *hit) { h.ID = []byte("0"); h.say("") }, "", "not a response to the request"},
-		"a duplicate key": {func(h *hit) { h.result(`{"content":[],"content":[]}`) }, "", "duplicate"},
+		"down":       {func(h *hit) { http.Error(h.w, "no "+h.Header.Get("Authorization"), http.StatusBadGateway) }, "", "HTTP 502 no Bearer ${credentials}"},
+		"reset":      {func(*hit) { panic(http.ErrAbortHandler) }, "", "EOF"},
+		"slow":       {(*hit).hang, ": it did not answer within 1s", "1s"},
+		"HTML":       {func(h *hit) { fmt.Fprint(h.w, "<html>") }, "", "not JSON-RPC"},
+		"another id": {func(h *hit) { h.ID = []byte("0"); h.say("") }, "", "not a response to the request"},
+		"too deep": {func(h *hit) {
+			h.stream("")
+			h.result(`{"a":%s%s}`, strings.Repeat("[", 500), strings.Repeat("]", 500))
+			h.hang()
+		}, "", "json_depth"},
 		"a case variant":  {func(h *hit) { h.result(`{"content":[],"Content":[]}`) }, "", "must be spelled"},
 		"no object":       {func(h *hit) { h.result(`[]`) }, "", "not an object"},
 		"bad content":     {func(h *hit) { h.result(`{"content":"x"}`) }, "", "no valid content"},
@@ -73,7 +77,7 @@ func TestFailedCalls(t *testing.T) {
 					"endpoint: {limits: {response: 4KiB, call_bytes: 8KiB}}")
 				f.on(mcp.MethodCallTool, test.handle)
 				reply := f.invoke("", nil)
-				expect(t, "result", textOf(reply), unavailable+test.told)
+				expect(t, "result", textOf(reply), unavailable+test.told+perhapsWritten)
 				expect(t, "a timeout", reply.Outcome == compose.OutcomeTimeout, strings.Contains(test.told, "within"))
 				expectIn(t, f.logged(), test.logged)
 				expect(t, "times sent", len(f.got(mcp.MethodCallTool)), 1)
@@ -116,7 +120,7 @@ func TestAStreamIsResumedWithoutSendingTheCallAgain(t *testing.T) {
 		expect(t, "result", f.call(""), "resumed")
 
 		f.on(http.MethodGet, status(404))
-		expect(t, "result", f.call(""), unavailable)
+		expect(t, "result", f.call(""), unavailable+perhapsWritten)
 		expect(t, "times sent", len(f.got(mcp.MethodCallTool)), 2)
 	})
 }
@@ -126,7 +130,7 @@ func TestTasks(t *testing.T) {
 		"done":    {"", `"status":"working"`, `"status":"completed","result":{"content":[{"type":"text","text":"done"}]}`},
 		"7 broke": {`"status":"failed","error":{"code":7,"message":"broke"}`},
 		"the upstream cancelled its task: context canceled": {`"status":"cancelled"`},
-		unavailable: {`"status":"confused"`},
+		unavailable + perhapsWritten:                        {`"status":"confused"`},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t, modern, httpFile)
@@ -140,7 +144,7 @@ func TestTasks(t *testing.T) {
 			})
 			expect(t, "result", textOf(f.callAs("", &client{terms: compose.Terms{Tasks: true}})), want)
 			synctest.Wait()
-			expect(t, "cancelled", len(f.got(mcp.MethodCancelTask)) == 1, want == unavailable)
+			expect(t, "cancelled", len(f.got(mcp.MethodCancelTask)) == 1, want == unavailable+perhapsWritten)
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/proxy/upstream"
@@ -38,7 +39,9 @@ type catalog struct {
 	file   *Settings
 	// waitToEnd is whether a fetch is waited for to its end.
 	waitToEnd bool
-	closed    atomic.Bool
+	// prefixLength is how much the mounts above add to a name.
+	prefixLength int
+	closed       atomic.Bool
 	// shared serves where every caller is the same upstream.
 	shared identityLists
 	sweep  *time.Timer
@@ -64,27 +67,23 @@ type cacheEntry struct {
 	fetched    time.Time
 	generation uint64
 
-	fetching *fetch
+	fetches singleflight.Group
+	// waitUntil is set during a fetch, to when callers stop waiting for it. It goes on without them.
+	waitUntil time.Time
 	// err is why the last fetch, which ended at failed, did.
 	err    error
 	failed time.Time
-	// slow is whether the last fetch failed after outlasting the patience of those who waited.
+	// slow is whether the last fetch failed after more than listWait.
 	slow bool
-	// fellBack is whether anyone has been given a stand-in since the last good fetch.
+	// fellBack is whether anyone has been given an older list, or none, since the last good fetch.
 	fellBack bool
 	// asked is when the list was last waited for, and retry is set once a fetch has failed.
 	asked time.Time
 	retry *time.Timer
 }
 
-// fetch is one reading of a list. It goes on after everyone has stopped waiting for it.
-type fetch struct {
-	done     chan struct{}
-	deadline time.Time
-}
-
-func newCatalog(source *upstream.Upstream, file *Settings, waitToEnd bool) *catalog {
-	c := &catalog{source: source, file: file, waitToEnd: waitToEnd, tagged: map[string]bool{}}
+func newCatalog(source *upstream.Upstream, file *Settings, waitToEnd bool, prefixLength int) *catalog {
+	c := &catalog{source: source, file: file, waitToEnd: waitToEnd, prefixLength: prefixLength, tagged: map[string]bool{}}
 	c.identities, _ = simplelru.NewLRU[string, *identityLists](maxIdentities, nil) // the size is valid
 	c.sweep = time.AfterFunc(identityTime, c.forgetIdle)
 	return c
@@ -125,7 +124,8 @@ func (c *catalog) entryFor(identity string, kind compose.Kind) *cacheEntry {
 	own, ok := c.identities.Get(identity)
 	if !ok {
 		own = &identityLists{}
-		if c.identities.Add(identity, own); c.identities.Len() == 1 {
+		c.identities.Add(identity, own)
+		if c.identities.Len() == 1 {
 			c.sweep.Reset(identityTime)
 		}
 	}
@@ -147,25 +147,38 @@ func (c *catalog) list(ctx context.Context, caller *compose.Caller, kind compose
 		if current && (waited && s.err == nil || time.Since(s.fetched) < max(s.list.listing.TTL, min(minAge, c.file.ListTTL.Or(minAge)))) {
 			return s.list, nil
 		}
-		if s.err != nil && s.fetching == nil && (waited || time.Since(s.failed) < failureTime) {
+		fetching := !s.waitUntil.IsZero()
+		if s.err != nil && !fetching && (waited || time.Since(s.failed) < failureTime) {
 			return s.fallBack(s.err)
 		}
-		if s.asked = time.Now(); s.fetching == nil {
-			c.startFetch(s, caller, kind)
-		} else if current && minAge == minAgeToResolve { // one call's wait for the new list is enough
+		s.asked = time.Now()
+		if fetching && current && minAge == minAgeToResolve { // one call's wait for the new list is enough
 			return s.list, nil
 		}
-		running := s.fetching
+		done := c.fetchLocked(s, caller, kind)
+		var late <-chan time.Time
+		if !c.waitToEnd {
+			late = time.After(time.Until(s.waitUntil))
+		}
 		s.mu.Unlock()
-		err := running.wait(ctx, c.waitToEnd)
+		select {
+		case <-done:
+		case <-late:
+			err = c.tooSlow()
+		case <-ctx.Done():
+		}
 		s.mu.Lock()
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		if err != nil {
-			return s.fallBack(&upstream.UnavailableError{Server: c.source.Server, Cause: err})
+			return s.fallBack(err)
 		}
 	}
+}
+
+func (c *catalog) tooSlow() error {
+	return &upstream.UnavailableError{Server: c.source.Server, Cause: upstream.TimeoutError(listWait), Secrets: c.source.Secrets}
 }
 
 // identity gives a source of credentials no longer than it would the upstream.
@@ -176,70 +189,62 @@ func (c *catalog) identity(ctx context.Context, caller *compose.Caller) (string,
 	if c.waitToEnd {
 		return c.source.Identity(ctx, caller)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, listWait, &upstream.UnavailableError{Server: c.source.Server, Cause: upstream.TimeoutError(listWait)})
+	ctx, cancel := context.WithTimeoutCause(ctx, listWait, c.tooSlow())
 	defer cancel()
 	return c.source.Identity(ctx, caller)
 }
 
 func (s *cacheEntry) fallBack(err error) (*list, error) {
-	if s.fellBack = true; s.list == nil {
+	s.fellBack = true
+	if s.list == nil {
 		return nil, err
 	}
 	return s.list, nil
 }
 
-func (f *fetch) wait(ctx context.Context, waitToEnd bool) error {
-	var late <-chan time.Time
-	if !waitToEnd {
-		late = time.After(time.Until(f.deadline))
-	}
-	select {
-	case <-f.done:
-		return nil
-	case <-late:
-		return upstream.TimeoutError(listWait)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (c *catalog) startFetch(s *cacheEntry, caller *compose.Caller, kind compose.Kind) {
-	began, wait := time.Now(), listWait
-	if s.slow {
-		wait = shortListWait
-	}
-	running := &fetch{done: make(chan struct{}), deadline: began.Add(wait)}
-	s.fetching = running
-	c.source.Go(func() {
-		var made *list
-		read, err := upstream.List{}, errors.New("listing the upstream panicked")
-		late := time.AfterFunc(listWait, func() { c.source.Log.Warn("the upstream is slow to list") })
-		defer func() {
-			slow := !late.Stop()
-			s.mu.Lock()
-			outdated := made != nil && s.fellBack && made != s.list
-			if s.fetching, s.err, s.slow = nil, err, slow && err != nil; err != nil {
-				s.failed = time.Now()
-				c.retryLater(s, kind)
-			} else {
-				s.list, s.fetched, s.generation, s.fellBack = made, time.Now(), read.Generation, false
-			}
-			s.mu.Unlock()
-			close(running.done)
-			if outdated {
-				c.source.Announce(kind)
-			}
-		}()
-		fetched, failure := c.source.List(c.source.Detached(caller), caller, kind)
-		if failure == nil {
-			read, made = fetched, c.compile(kind, fetched)
+// fetchLocked joins the entry's fetch, or starts one.
+func (c *catalog) fetchLocked(s *cacheEntry, caller *compose.Caller, kind compose.Kind) <-chan singleflight.Result {
+	if s.waitUntil.IsZero() {
+		s.waitUntil = time.Now().Add(listWait)
+		if s.slow {
+			s.waitUntil = time.Now().Add(shortListWait)
 		}
-		err = failure
+	}
+	return s.fetches.DoChan("", func() (any, error) {
+		late := time.AfterFunc(listWait, func() { c.source.Log.Warn("the upstream is slow to list") })
+		made, generation, err := c.read(caller, kind)
+		slow := !late.Stop()
+
+		s.mu.Lock()
+		s.fetches.Forget("") // under the mutex, so that nobody joins a fetch that has ended
+		outdated := err == nil && s.fellBack && made != s.list
+		s.waitUntil, s.err, s.slow = time.Time{}, err, slow && err != nil
+		if err != nil {
+			s.failed = time.Now()
+			c.retryLater(s, kind)
+		} else {
+			s.list, s.fetched, s.generation, s.fellBack = made, time.Now(), generation, false
+		}
+		s.mu.Unlock()
+		if outdated {
+			c.source.Announce(kind)
+		}
+		return made, err
 	})
 }
 
+func (c *catalog) read(caller *compose.Caller, kind compose.Kind) (_ *list, generation uint64, err error) {
+	err = errors.New("listing the upstream panicked")
+	defer c.source.LogPanic()
+	read, failure := c.source.List(c.source.Detached(caller), caller, kind)
+	if failure != nil {
+		return nil, 0, failure
+	}
+	return c.compile(kind, read), read.Generation, nil
+}
+
 // retryLater keeps trying for a list that everyone shares, so that those who went without are told
-// when it is back. It needs the shelf's mutex.
+// when it is back. It needs the entry's mutex.
 func (c *catalog) retryLater(s *cacheEntry, kind compose.Kind) {
 	switch {
 	case c.source.Credentials.PerCaller():
@@ -249,8 +254,8 @@ func (c *catalog) retryLater(s *cacheEntry, kind compose.Kind) {
 		s.retry = time.AfterFunc(retryTime, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if s.err != nil && s.fetching == nil && time.Since(s.asked) < identityTime && !c.closed.Load() {
-				c.startFetch(s, &compose.Caller{}, kind)
+			if s.err != nil && time.Since(s.asked) < identityTime && !c.closed.Load() {
+				c.fetchLocked(s, &compose.Caller{}, kind)
 			}
 		})
 	}

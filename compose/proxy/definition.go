@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -12,12 +14,11 @@ import (
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/proxy/repair"
 	"github.com/attache-mcp/attache/compose/proxy/upstream"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
-
-var toolName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,128}$`)
 
 // memberKinds is what each known member of a definition must be. Clients that check one definition
 // commonly give up on the whole list, and so on every other server's components too.
@@ -29,15 +30,15 @@ var memberKinds = map[string]jsontext.Kind{
 var kindNames = map[jsontext.Kind]string{'"': "a string", '0': "a number", '{': "an object", '[': "an array"}
 
 // define checks an upstream's definition, and returns it as a component in the modern form.
-func define(kind compose.Kind, definition jsontext.Value) (*compose.Component, upstream.Target, error) {
+func define(kind compose.Kind, definition jsontext.Value, prefixLength int) (*compose.Component, upstream.Target, error) {
 	var members rawjson.Object
 	var target upstream.Target
-	for key, value := range rawjson.Members(definition) {
+	repaired := repair.Definition(definition)
+	for key, value := range rawjson.Members(repaired) {
 		if failure := mcp.CheckCase(key, "name", "uri", "uriTemplate", "description", "inputSchema"); failure != nil {
 			return nil, target, failure
 		}
 		switch want, known := memberKinds[key]; {
-		case known && value.Kind() == 'n': // how some encoders write a member that they lack
 		case known && value.Kind() != want:
 			return nil, target, fmt.Errorf("its %s is not %s", key, kindNames[want])
 		case key == "execution": // the legacy kind of task, which is attache's to deal with
@@ -46,7 +47,17 @@ func define(kind compose.Kind, definition jsontext.Value) (*compose.Component, u
 			members = append(members, rawjson.Member{Key: key, Value: value})
 		}
 	}
+	if name := rawjson.Text(members.Get("name")); kind == compose.Tool && name != "" {
+		target.Name, target.ReadOnly = name, rawjson.Get(members.Get("annotations"), "readOnlyHint").Kind() == 't'
+		members = members.With("name", rawjson.String(servedName(name, prefixLength)))
+	}
 	component := &compose.Component{Kind: kind, Name: rawjson.Text(members.Get("name")), Def: members.JSON()}
+	if kind == compose.Tool && !bytes.Equal(repaired, definition) { // a lockfile may hold it as the upstream lists it
+		component.Former = func() jsontext.Value {
+			listed := slices.DeleteFunc(rawjson.Split(definition), func(m rawjson.Member) bool { return m.Value.Kind() == 'n' })
+			return listed.With("name", members.Get("name")).JSON()
+		}
+	}
 	if kind.HasURI() {
 		component.URI = rawjson.Text(members.Get(kind.KeyMember()))
 	}
@@ -54,10 +65,17 @@ func define(kind compose.Kind, definition jsontext.Value) (*compose.Component, u
 		return nil, target, fmt.Errorf("it needs a name, and a %s that is plain text", kind.KeyMember())
 	}
 
+	for _, icon := range rawjson.Elements(members.Get("icons")) {
+		if rawjson.Get(icon, "src").Kind() != '"' {
+			return nil, target, errors.New("one of its icons has no src")
+		}
+	}
+
 	var err error
 	switch kind {
 	case compose.Tool:
-		if err = checkTool(component.Name, members); err == nil {
+		err = checkTool(members)
+		if err == nil {
 			target.Mirrored, err = mcp.ParamHeaders(members.Get("inputSchema"))
 		}
 	case compose.Template:
@@ -72,20 +90,21 @@ func define(kind compose.Kind, definition jsontext.Value) (*compose.Component, u
 	return component, target, err
 }
 
-func checkTool(name string, members rawjson.Object) error {
+func checkTool(members rawjson.Object) error {
 	schema := members.Get("inputSchema")
 	properties, required := rawjson.Get(schema, "properties").Kind(), rawjson.Get(schema, "required").Kind()
 	switch {
-	case !toolName.MatchString(name):
-		return errors.New("its name is not 1 to 128 letters, digits, _, . or -")
 	case rawjson.Text(schema, "type") != "object":
 		return errors.New(`its inputSchema does not have the type "object"`)
 	case properties != 0 && properties != '{', required != 0 && required != '[':
 		return errors.New("its inputSchema's properties or required is malformed")
 	}
 	for hint, value := range rawjson.Members(members.Get("annotations")) {
-		if kind := value.Kind(); strings.HasSuffix(hint, "Hint") && (kind == '"' || kind == '0') {
+		switch kind := value.Kind(); {
+		case strings.HasSuffix(hint, "Hint") && (kind == '"' || kind == '0'):
 			return fmt.Errorf("its %s is not a boolean", hint)
+		case hint == "title" && kind != '"':
+			return errors.New("the title in its annotations is not a string")
 		}
 	}
 	return nil

@@ -18,7 +18,7 @@ func FuzzDefinition(f *testing.F) {
 			return
 		}
 		for _, kind := range compose.Kinds {
-			component, _, err := define(kind, []byte(text))
+			component, _, err := define(kind, []byte(text), 0)
 			if err != nil {
 				continue
 			}

@@ -28,8 +28,10 @@ const (
 	modern = mcp.Revision20260728
 	legacy = mcp.Revision20251125
 
-	httpFile    = "name: up\negress: {hosts: [up.test]}\nupstream:\n  url: http://up.test/mcp\n"
-	unavailable = `the upstream of server "up" is unavailable`
+	httpFile       = "name: up\negress: {hosts: [up.test]}\nupstream:\n  url: http://up.test/mcp\n"
+	unavailable    = `the upstream of server "up" is unavailable`
+	refusedWith    = `the upstream of server "up" refused the request with HTTP `
+	perhapsWritten = "\nSent but not answered, so perhaps written: t"
 )
 
 // fake is an HTTP upstream on in-memory connections, so that tests can run on synctest's clock.

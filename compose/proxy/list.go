@@ -3,6 +3,8 @@ package proxy
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tidwall/match"
@@ -45,22 +47,32 @@ func (c *catalog) compile(kind compose.Kind, read upstream.List) *list {
 	var keys []string
 	for _, definition := range read.Definitions {
 		key := rawjson.Text(definition, kind.KeyMember())
-		if keys = append(keys, key); made.byKey[key].Component != nil || !c.exposes(kind, key) {
+		names := []string{key} // the settings may use the upstream's name or the one that is served
+		if kind == compose.Tool {
+			names = append(names, servedName(key, c.prefixLength))
+		}
+		keys = append(keys, slices.Compact(slices.Clone(names))...)
+		if !c.exposes(kind, names...) {
 			continue
 		}
-		component, target, err := define(kind, definition)
+		component, target, err := define(kind, definition, c.prefixLength)
 		if err != nil {
 			c.source.Log.Warn("a malformed definition is left out", zap.Stringer("kind", kind),
 				zap.String("name", clip(c.source.Secrets.Hide(key))), zap.String("reason", clip(c.source.Secrets.Hide(err.Error()))))
 			continue
 		}
+		if made.byKey[component.Key()].Component != nil {
+			continue
+		}
 		component.Origin, component.OriginName = c.source.Server, component.Name
 		component.Unwatched = c.source.Credentials.PerCaller()
-		if scopes, ok := c.file.Scopes.Get(key); ok && !kind.HasURI() {
-			component.Scopes = config.Values(scopes)
+		for _, scopes := range c.file.Scopes {
+			if !kind.HasURI() && slices.Contains(names, scopes.Key.Value) {
+				component.Scopes = append(component.Scopes, config.Values(scopes.Value)...)
+			}
 		}
 		made.listing.Components = append(made.listing.Components, component)
-		made.byKey[key] = compose.Entry{Component: component, Handle: c.handler(target)}
+		made.byKey[component.Key()] = compose.Entry{Component: component, Handle: c.handler(target)}
 	}
 	c.warnOfUnmatched(kind, keys)
 
@@ -79,10 +91,13 @@ func (c *catalog) compile(kind compose.Kind, read upstream.List) *list {
 func (c *catalog) handler(target upstream.Target) compose.Handler {
 	return func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
 		result, err := c.source.Call(ctx, r, target)
-		if _, unavailable := err.(*upstream.UnavailableError); unavailable && r.Op == compose.OpCall { //nolint:errorlint // Call does not wrap it
-			return compose.Failed(err), nil
+		failure, unavailable := errors.AsType[*upstream.UnavailableError](err)
+		if !unavailable || r.Op != compose.OpCall {
+			return result, err
 		}
-		return result, err
+		result = compose.Failed(err)
+		result.Cause = fmt.Errorf("%w (%s)", err, failure.Reason()) // the log is told more than the client
+		return result, nil
 	}
 }
 
@@ -96,10 +111,14 @@ func (c *catalog) exposure(kind compose.Kind) config.Exposure {
 	return config.Exposure{Off: !c.file.Resources.Or(true)}
 }
 
-func (c *catalog) exposes(kind compose.Kind, key string) bool {
+func (c *catalog) exposes(kind compose.Kind, keys ...string) bool {
 	exposure := c.exposure(kind)
-	names := func(pattern config.Text) bool { return match.Match(key, pattern.Value) }
+	names := func(pattern config.Text) bool { return matchesAny(pattern, keys) }
 	return !exposure.Off && (exposure.Only == nil || slices.ContainsFunc(exposure.Only, names)) && !slices.ContainsFunc(exposure.Except, names)
+}
+
+func matchesAny(pattern config.Text, keys []string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return match.Match(key, pattern.Value) })
 }
 
 // warnOfUnmatched points out a name that the upstream does not list: a typo in except or scopes
@@ -112,7 +131,7 @@ func (c *catalog) warnOfUnmatched(kind compose.Kind, keys []string) {
 	exposure := c.exposure(kind)
 	for setting, patterns := range map[string][]config.Text{"only": exposure.Only, "except": exposure.Except} {
 		for _, pattern := range patterns {
-			if !slices.ContainsFunc(keys, func(key string) bool { return match.Match(key, pattern.Value) }) {
+			if !matchesAny(pattern, keys) {
 				warn(setting, pattern)
 			}
 		}
@@ -126,7 +145,8 @@ func (c *catalog) warnOfUnmatched(kind compose.Kind, keys []string) {
 		}
 		c.source.Go(func() { // it may be a prompt's, which the tools should not wait to find out
 			caller := &compose.Caller{}
-			if prompts, err := c.list(c.source.Detached(caller), caller, compose.Prompt, minAgeToResolve); err == nil && prompts.byKey[entry.Key.Value].Component == nil {
+			prompts, err := c.list(c.source.Detached(caller), caller, compose.Prompt, minAgeToResolve)
+			if err == nil && prompts.byKey[entry.Key.Value].Component == nil {
 				warn("scopes", entry.Key)
 			}
 		})

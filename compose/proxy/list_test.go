@@ -35,7 +35,7 @@ func TestLoadProblems(t *testing.T) {
 func TestMalformedDefinitionsAreLeftOut(t *testing.T) {
 	f := newFixture(t, legacy, httpFile)
 	bad := []string{
-		`7`, `{}`, tool("two words"), tool(strings.Repeat("x", 129)), `{"name":"a"}`, `{"name":"b","inputSchema":{"type":"array"}}`,
+		`7`, `{}`, tool(""), `{"name":"h","inputSchema":{"type":"object"},"icons":[{}]}`, `{"name":"a"}`, `{"name":"b","inputSchema":{"type":"array"}}`,
 		`{"name":"c","description":7,"inputSchema":{"type":"object"}}`, `{"name":"d","Name":"e","inputSchema":{"type":"object"}}`,
 		`{"name":"f","inputSchema":{"type":"object","properties":{"p":{"type":"array","x-mcp-header":"P"}}}}`,
 		`{"name":"g","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":"yes"}}`,

@@ -56,9 +56,9 @@ func pinnedRevision(env *compose.Env) mcp.Revision {
 	}
 	revision := mcp.Revision(protocol.Value)
 	// The loader has reported anything that is not even a date.
-	if _, err := fmt.Sscanf(protocol.Value, "%4d-%2d-%2d", new(int), new(int), new(int)); err == nil && !slices.Contains(upstream.Revisions, revision) {
+	if _, err := fmt.Sscanf(protocol.Value, "%4d-%2d-%2d", new(int), new(int), new(int)); err == nil && !slices.Contains(mcp.Revisions, revision) {
 		var known []string
-		for _, revision := range upstream.Revisions {
+		for _, revision := range mcp.Revisions {
 			known = append(known, string(revision))
 		}
 		env.Problems.Errorf(protocol.Pos, "protocol: expected auto or one of %s, found %q%s",

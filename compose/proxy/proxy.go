@@ -32,8 +32,9 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 	reach := config.Fingerprint(env.Name(), file.URL, file.Command, file.Env, file.Dir, file.Stderr, file.Protocol,
 		file.Timeout, file.IdleTimeout, env.Server.Egress, env.Server.Credentials, env.Server.Defaults, env.Limits())
 	source, _ := lease.Hold(env.Lease, "upstream "+reach, func() (*upstream.Upstream, error) { return upstream.New(options), nil })
-	lists, _ := lease.Hold(env.Lease, "catalog "+config.Fingerprint(reach, file), func() (*catalog, error) {
-		return newCatalog(source, file, env.WaitForUpstreams), nil
+	prefix := prefixLength(env.Tree.Root, env.Server)
+	lists, _ := lease.Hold(env.Lease, "catalog "+config.Fingerprint(reach, file, prefix), func() (*catalog, error) {
+		return newCatalog(source, file, env.WaitForUpstreams, prefix), nil
 	})
 
 	p := &proxy{catalog: lists}
@@ -74,7 +75,8 @@ var (
 )
 
 func (p *proxy) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
-	if !p.exposes(kind, key) {
+	// The settings may know a tool whose name was made up by the upstream's, which only the list tells.
+	if !p.exposes(kind, key) && (kind != compose.Tool || !p.outline.Open[kind] || !derivedName.MatchString(key)) {
 		return compose.Route{}, compose.ErrNotFound
 	}
 	list, err := p.list(ctx, call.Caller, kind, minAgeToResolve)

@@ -24,10 +24,11 @@ func TestNothingIsSentUntilFirstUse(t *testing.T) {
 
 func TestLegacyIsDetectedHoweverTheProbeIsRejected(t *testing.T) {
 	for name, reject := range map[string]func(*hit){
-		"400": status(400), "404": status(404), "500": status(500), "202": status(202),
-		"an error":        func(h *hit) { h.reply("error", `{"code":-32601,"message":"?"}`) },
-		"an error, no id": func(h *hit) { h.ID = []byte("null"); h.reply("error", `{"code":-32600,"message":"?"}`) },
-		"older versions":  func(h *hit) { h.result(`{"supportedVersions":["2025-11-25"]}`) },
+		"400": status(400), "404": status(404), "500": status(500), "202": status(202), "401": status(401),
+		"a dropped connection": func(*hit) { panic(http.ErrAbortHandler) },
+		"an error":             func(h *hit) { h.reply("error", `{"code":-32601,"message":"?"}`) },
+		"an error, no id":      func(h *hit) { h.ID = []byte("null"); h.reply("error", `{"code":-32600,"message":"?"}`) },
+		"older versions":       func(h *hit) { h.result(`{"supportedVersions":["2025-11-25"]}`) },
 	} {
 		f := newFixture(t, "2024-11-05", httpFile)
 		f.on(mcp.MethodDiscover, reject)
@@ -88,46 +89,54 @@ func TestSessionsArePerCallerAndCloseWhenIdle(t *testing.T) {
 	})
 }
 
-func TestASessionIsReopenedOnce(t *testing.T) {
-	for code, body := range map[int]string{400: "No valid session ID", 401: "", 404: ""} {
-		f, refuse := newFixture(t, legacy, httpFile), func(h *hit) { http.Error(h.w, body, code) }
-		f.on(mcp.MethodCallTool, func(h *hit) { f.on(mcp.MethodCallTool, nil); refuse(h) })
-		expect(t, "result", f.call("alice"), "ok")
-		if calls := f.got(mcp.MethodCallTool); calls[0].session() == calls[1].session() {
-			t.Errorf("after a %d the same session was used", code)
-		}
-		f.on(mcp.MethodCallTool, refuse)
-		expect(t, "result", f.call("alice"), unavailable)
-		expect(t, "times sent", len(f.got(mcp.MethodCallTool)), 4)
+// rpcError answers with an HTTP status and a JSON-RPC error that is addressed to the request.
+func rpcError(status, code int, message string) func(*hit) {
+	return func(h *hit) {
+		h.w.WriteHeader(status)
+		h.reply("error", fmt.Sprintf(`{"code":%d,"message":%q}`, code, message))
 	}
 }
 
-func TestOnlyAnErrorAboutTheSessionHasACallSentAgain(t *testing.T) {
-	for _, test := range []struct{ status, code, sent int }{{400, -32000, 2}, {404, -32001, 2}, {400, -32602, 1}, {400, -32603, 1}, {404, -32002, 1}, {404, -32601, 1}, {200, -32022, 1}, {500, -32000, 1}} {
-		f := newFixture(t, legacy, httpFile)
-		f.on(mcp.MethodCallTool, func(h *hit) {
-			h.w.WriteHeader(test.status)
-			h.reply("error", fmt.Sprintf(`{"code":%d,"message":"no session"}`, test.code))
-		})
-		f.call("")
-		expect(t, fmt.Sprint("times sent after ", test), len(f.got(mcp.MethodCallTool)), test.sent)
-	}
+func httpError(status int, body string) func(*hit) {
+	return func(h *hit) { http.Error(h.w, body, status) }
 }
 
-func TestACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
-	for _, test := range []struct {
+func TestACallIsSentAgainOnlyOnProofThatItDidNotRun(t *testing.T) {
+	for name, test := range map[string]struct {
 		revision mcp.Revision
-		handle   func(*hit)
+		answer   func(*hit)
+		// toAll is whether the session gives that answer to every request, and not just to calls.
+		toAll bool
+		sent  int
 	}{
-		{modern, status(404)}, {modern, status(400)}, {legacy, status(400)},
-		{legacy, func(h *hit) {
-			h.w.WriteHeader(400)
-			h.reply("error", `{"code":-32000,"message":"paid, but no receipt"}`)
-		}},
+		"a forgotten session":        {legacy, status(404), true, 2},
+		"the same as a 400":          {legacy, httpError(400, "No valid session ID"), true, 2},
+		"the same in JSON-RPC":       {legacy, rpcError(400, -32000, "Server not initialized"), true, 2},
+		"the same with any code":     {legacy, rpcError(404, -32603, "gone"), true, 2},
+		"a token that has expired":   {legacy, status(401), false, 2},
+		"another revision":           {modern, rpcError(400, mcp.CodeUnsupportedVersion, "no"), false, 2},
+		"a tool's 400":               {legacy, httpError(400, "the training session is full"), false, 1},
+		"a tool's 404":               {legacy, httpError(404, "session not found"), false, 1},
+		"a tool's error":             {legacy, rpcError(400, -32000, "could not initialize the kiln"), false, 1},
+		"a modern tool's 400":        {modern, httpError(400, "bad protocol version of the firmware"), false, 1},
+		"bad params":                 {legacy, rpcError(400, -32602, "no session"), true, 1},
+		"a missing method":           {legacy, rpcError(404, -32601, "no session"), true, 1},
+		"a relayed version error":    {legacy, rpcError(200, mcp.CodeUnsupportedVersion, "no"), true, 1},
+		"a failure of every request": {legacy, rpcError(500, -32000, "no session"), true, 1},
 	} {
-		f := newFixture(t, test.revision, httpFile)
-		f.on(mcp.MethodCallTool, test.handle)
-		expect(t, "times sent to get "+f.call("alice"), len(f.got(mcp.MethodCallTool)), 1)
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, test.revision, httpFile)
+			f.call("alice")
+			f.on(mcp.MethodCallTool, test.answer)
+			if test.toAll {
+				f.on(mcp.MethodListTools, test.answer)
+			}
+			f.call("alice")
+			calls := f.got(mcp.MethodCallTool)
+			expect(t, "times sent", len(calls)-1, test.sent)
+			f.on(mcp.MethodCallTool, func(h *hit) { h.say(h.session()) })
+			expect(t, "the session is kept", f.call("alice") == calls[0].session(), test.sent == 1 || test.revision == modern)
+		})
 	}
 }
 
@@ -222,20 +231,6 @@ func TestSubscriptionsOutliveAForgottenSession(t *testing.T) {
 		synctest.Wait()
 		expect(t, "unsubscriptions", len(f.got(mcp.MethodUnsubscribe)), 1)
 	})
-}
-
-func TestA404EndsTheSessionUnlessItIsAboutTheRequest(t *testing.T) {
-	for code, ends := range map[int]bool{-32603: true, -32602: true, -32601: false, -32002: false} {
-		f := newFixture(t, legacy, httpFile)
-		f.on(mcp.MethodCallTool, func(h *hit) {
-			h.w.WriteHeader(http.StatusNotFound)
-			h.reply("error", fmt.Sprintf(`{"code":%d,"message":"no"}`, code))
-		})
-		f.call("alice")
-		f.call("alice")
-		calls := f.got(mcp.MethodCallTool)
-		expect(t, fmt.Sprint("a new session after ", code), calls[0].session() != calls[1].session(), ends)
-	}
 }
 
 func TestTheStandaloneStreamIsResumedWhenItAsksToBe(t *testing.T) {

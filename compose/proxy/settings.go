@@ -12,7 +12,7 @@ var Kinds = []config.Kind{config.KindOf[Settings](config.InServer, "upstream", "
 // Settings is the keys under upstream.
 type Settings struct {
 	Pos         config.Pos                `definition:"Upstream"`
-	URL         config.Text               `key:"url" doc:"The server's Streamable HTTP URL."`
+	URL         config.Text               `key:"url" doc:"The server's Streamable HTTP or HTTP+SSE URL."`
 	Command     []config.Text             `key:"command" doc:"A program and its arguments, spoken to over stdio."`
 	Env         config.Map[config.Text]   `key:"env" doc:"The command's environment, besides PATH and HOME."`
 	Dir         config.Path               `key:"dir" doc:"The command's folder. Default: this file's."`

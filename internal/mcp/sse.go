@@ -3,6 +3,7 @@ package mcp
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"strconv"
@@ -38,20 +39,33 @@ func NewEventReader(source io.Reader, limit int) *EventReader {
 	return &EventReader{source: bufio.NewReader(source), limit: limit}
 }
 
-// Next returns the data of the next message event, which the caller may keep. It passes over
-// comments, events of other types and blank ones. An event that the stream's end cuts off is dropped.
+// MessageEvent is the type of an event that names none.
+const MessageEvent = "message"
+
+// Next returns the data of the next message event, and passes over events of other types.
 func (r *EventReader) Next() ([]byte, error) {
-	var data []byte
-	id, isMessage := r.LastID, true
+	for {
+		name, data, err := r.NextEvent()
+		if err != nil || name == MessageEvent {
+			return data, err
+		}
+	}
+}
+
+// NextEvent returns the type and data of the next event, which the caller may keep. It passes over
+// comments and blank events. An event that the stream's end cuts off is dropped.
+func (r *EventReader) NextEvent() (name string, data []byte, err error) {
+	id := r.LastID
 	for {
 		if err := r.readLine(); err != nil {
-			return nil, err
+			return "", nil, err
 		}
 		if len(r.line) == 0 {
-			if r.LastID = id; isMessage && len(bytes.TrimSpace(data)) > 0 {
-				return data, nil
+			r.LastID = id
+			if len(bytes.TrimSpace(data)) > 0 {
+				return cmp.Or(name, MessageEvent), data, nil
 			}
-			data, isMessage = nil, true
+			name, data = "", nil
 			continue
 		}
 		field, value, _ := bytes.Cut(r.line, []byte(":"))
@@ -64,10 +78,10 @@ func (r *EventReader) Next() ([]byte, error) {
 				data = []byte{}
 			}
 			if len(data) > r.limit {
-				return nil, ErrEventTooLarge
+				return "", nil, ErrEventTooLarge
 			}
 		case "event":
-			isMessage = len(value) == 0 || string(value) == "message"
+			name = string(value)
 		case "id":
 			if bytes.IndexByte(value, 0) < 0 {
 				id = string(value)

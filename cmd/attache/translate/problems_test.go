@@ -97,7 +97,6 @@ func TestSbproxyWarnings(t *testing.T) {
 		"the ledger":            {sbServers + "session_ledger: {enabled: true} # here", "session_ledger is left out"},
 		"compaction":            {sbServers + "token_compaction: {enabled: true} # here", "token_compaction is left out"},
 		"one name twice":        {sbProxied + "  - origin: b.example.com # here", `"b_example_com_2"`},
-		"the older transport":   {sbProxied + "    transport: sse # here", "handshake"},
 	})
 }
 

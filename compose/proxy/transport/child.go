@@ -56,7 +56,8 @@ func startChild(command Command) (_ *child, err error) {
 	if err := errors.Join(stdinErr, stdoutErr, stderrErr); err != nil {
 		return nil, err
 	}
-	if cmd.Stdin, cmd.Stdout = stdin, stdout; command.Stderr != nil {
+	cmd.Stdin, cmd.Stdout = stdin, stdout
+	if command.Stderr != nil {
 		cmd.Stderr = stderr
 	}
 	if err := cmd.Start(); err != nil {
@@ -83,7 +84,7 @@ func startChild(command Command) (_ *child, err error) {
 	return c, nil
 }
 
-// stop asks the child to exit, less politely each time, and returns once it has.
+// stop closes the child's input, then sends SIGTERM, then SIGKILL, and returns once it has exited.
 func (c *child) stop() {
 	c.stdin.Close()
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tether has the kernel kill a process group when this process ends, however it ends.
+// killOnExit has the kernel kill a process group when this process ends, however it ends.
 //
 // Pdeathsig would reach only the child, and under a launcher such as npx the server is a grandchild.
 // So this process holds a pipe that it never uses, with each end set to send the group SIGKILL, in

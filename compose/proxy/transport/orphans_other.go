@@ -2,5 +2,5 @@
 
 package transport
 
-// tether does nothing here. If this process is killed, a child learns of it only as its input closes.
+// killOnExit does nothing here. If this process is killed, a child learns of it only as its input closes.
 func killOnExit(int) (cancelKill func(), err error) { return func() {}, nil }

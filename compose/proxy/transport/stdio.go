@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/attache-mcp/attache/internal/config"
@@ -23,68 +22,43 @@ const (
 
 // Stdio is the stdio transport: one child, and a message on each line.
 type Stdio struct {
-	child  *child
-	limits *config.Limits
-	peer   Peer
+	*mux
+	child *child
 	// writing is held, by sending to it, while a line is written.
 	writing chan struct{}
-	// ended is done once the child's output has, with the reason as its cause.
-	ended context.Context
-	end   context.CancelCauseFunc
-
-	mu      sync.Mutex
-	waiting map[string]chan<- line
 }
 
-type line struct {
-	data    []byte
-	message mcp.Message
-}
-
-// Start runs the command. Lines of its output that are not messages go to noise.
+// Start runs the command. Lines of its output that are not messages go to logStray.
 func Start(command Command, limits *config.Limits, peer Peer, logStray func(line string)) (*Stdio, error) {
 	child, err := startChild(command)
 	if err != nil {
 		return nil, err
 	}
-	s := &Stdio{child: child, limits: limits, peer: peer, writing: make(chan struct{}, 1), waiting: map[string]chan<- line{}}
-	s.ended, s.end = context.WithCancelCause(context.Background())
+	s := &Stdio{mux: newMux(limits, peer), child: child, writing: make(chan struct{}, 1)}
 	go func() {
 		defer child.stdout.Close()
-		s.fail(s.read(logStray))
+		s.run(func() error { return s.read(logStray) })
 	}()
 	go s.relayStderr(command.Stderr)
 	return s, nil
 }
 
-func (s *Stdio) fail(cause error) {
-	s.peer.Lost(cause)
-	s.end(cause)
-}
-
 // read hands on the child's messages, and returns why there will be no more.
-func (s *Stdio) read(logStray func(string)) (err error) {
-	defer func() {
-		if recovered := recover(); recovered != nil {
-			err = fmt.Errorf("panic: %v", recovered)
-		}
-	}()
+func (s *Stdio) read(logStray func(string)) error {
 	lines := bufio.NewScanner(s.child.stdout)
 	lines.Buffer(nil, int(s.limits.Response)+len("\n"))
 	for stray := 0; lines.Scan(); {
 		data := bytes.Clone(lines.Bytes())
-		message, err := parse(data, s.limits)
-		if err == nil {
+		fault := s.deliver(data)
+		stray++
+		switch {
+		case fault == nil:
 			stray = 0
-			s.deliver(line{data, message})
-			continue
-		}
-		if stray++; stray > maxStrayLines {
+		case stray > maxStrayLines:
 			return fmt.Errorf("it wrote more than %d lines in a row that are not JSON-RPC", maxStrayLines)
-		}
-		if len(data) > maxLogLine {
-			logStray(err.Error())
-		} else if len(bytes.TrimSpace(data)) > 0 {
+		case len(data) > maxLogLine:
+			logStray(fault.Error())
+		case len(bytes.TrimSpace(data)) > 0:
 			logStray(string(data))
 		}
 	}
@@ -96,19 +70,6 @@ func (s *Stdio) read(logStray func(string)) (err error) {
 		return errors.New("the child ended: " + s.child.status)
 	case <-time.After(stopTime):
 		return errors.New("the child closed its output")
-	}
-}
-
-func (s *Stdio) deliver(line line) {
-	if !line.message.IsResponse() {
-		s.peer.Receive(line.message)
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if response := s.waiting[string(line.message.ID)]; response != nil {
-		delete(s.waiting, string(line.message.ID))
-		response <- line
 	}
 }
 
@@ -135,33 +96,11 @@ func (s *Stdio) relayStderr(log func(string)) {
 
 // Call implements Conn.
 func (s *Stdio) Call(ctx context.Context, req *Request) (mcp.Message, error) {
-	id, response := string(req.Message.ID), make(chan line, 1)
-	s.mu.Lock()
-	s.waiting[id] = response
-	s.mu.Unlock()
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.waiting, id)
-	}()
-
-	req.Sent = req.Message.JSON()
-	if err := s.write(ctx, req.Sent); err != nil {
-		return mcp.Message{}, err
-	}
-	var got line
-	select {
-	case got = <-response:
-	case <-ctx.Done():
-		return mcp.Message{}, context.Cause(ctx)
-	case <-s.ended.Done():
-		if len(response) == 0 { // a child may answer and exit at once
-			return mcp.Message{}, context.Cause(s.ended)
-		}
-		got = <-response
-	}
-	req.Received = got.data
-	return got.message, req.take(len(got.data))
+	return s.call(ctx, req, func() error {
+		err := s.write(ctx, req.Sent)
+		req.MayHaveRun = err == nil
+		return err
+	})
 }
 
 // Send implements Conn.
@@ -204,17 +143,6 @@ func (s *Stdio) write(ctx context.Context, data []byte) error {
 		return context.Cause(s.ended)
 	}
 	return nil
-}
-
-// Listen implements Conn.
-func (s *Stdio) Listen(ctx context.Context, _ http.Header, _ *mcp.EventPlace, opened func()) error {
-	opened()
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-s.ended.Done():
-		return context.Cause(s.ended)
-	}
 }
 
 // Close implements Conn.

@@ -1,13 +1,11 @@
-// Package transport carries JSON-RPC messages to another MCP server, over Streamable HTTP or a
-// child's standard streams. It checks and bounds what comes back, and knows nothing of its meaning.
+// Package transport carries JSON-RPC messages to another MCP server, over Streamable HTTP, HTTP+SSE
+// or a child's standard streams. It checks and bounds what comes back, and knows nothing of its meaning.
 package transport
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
@@ -52,6 +50,8 @@ type Request struct {
 	// Status and Session are the HTTP response's status and Mcp-Session-Id.
 	Status  int
 	Session string
+	// MayHaveRun is set unless the request is known not to have left, or to have been turned away.
+	MayHaveRun bool
 }
 
 func (req *Request) take(bytes int) error {
@@ -63,41 +63,6 @@ func (req *Request) take(bytes int) error {
 
 // ErrNotSent means that a request never left, so that sending it again repeats nothing.
 var ErrNotSent = errors.New("the request was not sent")
-
-// StatusError is an HTTP failure that holds no JSON-RPC response to the request.
-type StatusError struct {
-	Status int
-	// Detail is the body, where that is short.
-	Detail string
-}
-
-func (e *StatusError) Error() string {
-	if e.Status/100 == 3 {
-		return fmt.Sprintf("HTTP %d, a redirect, which is not followed: give upstream.url as the server wants it, trailing slash included", e.Status)
-	}
-	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", e.Status, e.Detail))
-}
-
-// Status returns the HTTP status that err reports, or 0.
-func Status(err error) int {
-	if failure, ok := errors.AsType[*StatusError](err); ok {
-		return failure.Status
-	}
-	return 0
-}
-
-// parse is where an upstream's bytes are checked, once.
-func parse(data []byte, limits *config.Limits) (message mcp.Message, err error) {
-	failure := mcp.Validate(data, limits.JSONDepth)
-	if failure == nil {
-		message, failure = mcp.Parse(data)
-	}
-	if failure != nil {
-		// Not wrapped: an *mcp.Error would be taken for the upstream's own, and relayed.
-		return mcp.Message{}, errors.New("it sent something that is not JSON-RPC: " + failure.Message)
-	}
-	return message, nil
-}
 
 func tooLarge(limits *config.Limits) error {
 	return &compose.LimitError{Limit: "response", Value: limits.Response}

@@ -71,7 +71,8 @@ func (u *Upstream) Announce(kind compose.Kind) { u.follower.announce(compose.Cha
 func (f *follower) followUntilIdle() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.idleTimer != nil && f.idleTimer.Stop() {
+	stopped := f.idleTimer != nil && f.idleTimer.Stop()
+	if stopped {
 		f.idleTimer.Reset(f.upstream.IdleTimeout)
 		return
 	}
@@ -121,7 +122,8 @@ func (f *follower) remove(w *watcher) {
 	defer f.mu.Unlock()
 	delete(f.watchers, w)
 	for _, uri := range w.uris {
-		if f.uris[uri]--; f.uris[uri] == 0 {
+		f.uris[uri]--
+		if f.uris[uri] == 0 {
 			delete(f.uris, uri)
 			f.refresh()
 		}
@@ -139,7 +141,7 @@ func (f *follower) refresh() {
 	}
 }
 
-// awaitSubscribed keeps a request from overtaking a subscription, and so causing a change unheard.
+// awaitSubscribed keeps a request from overtaking a subscription, and so causing a change that is missed.
 func (f *follower) awaitSubscribed(ctx context.Context) {
 	if pending := f.pending.Load(); pending != nil {
 		select {
@@ -162,7 +164,8 @@ func (f *follower) markSubscribed(uris []string) {
 	if !slices.Equal(uris, slices.Sorted(maps.Keys(f.uris))) {
 		return
 	}
-	if pending := f.pending.Swap(nil); pending != nil {
+	pending := f.pending.Swap(nil)
+	if pending != nil {
 		pending.finish()
 	}
 }
@@ -177,7 +180,7 @@ func (f *follower) listsChanged(kinds ...compose.Kind) {
 	f.announce(compose.Change{Kind: kinds[0]})
 }
 
-// missedChanges takes everything to have changed while the upstream could not be heard.
+// missedChanges takes everything to have changed while the upstream was not followed.
 func (f *follower) missedChanges() {
 	f.listsChanged(compose.Tool)
 	f.listsChanged(compose.Prompt)
@@ -196,7 +199,7 @@ func (f *follower) announce(change compose.Change) {
 			w.notify(change)
 			continue
 		}
-		// An update may name a part of what was subscribed to. The watcher hears of the whole, since
+		// An update may name a part of what was subscribed to. The watcher is told of the whole, since
 		// only that is known to be theirs to read.
 		for _, uri := range w.uris {
 			if isWithin(change.URI, uri) {

@@ -23,7 +23,7 @@ type inflight struct {
 	claim   *claim      // nil where it takes none
 
 	mu sync.Mutex
-	// over is set once the response has come or been given up, after which the client hears no more.
+	// over is set once the response has come or been given up, after which nothing more goes to the client.
 	over      bool
 	questions questions
 	// backlog holds what the client has yet to be told, beginning with what it is being told now.
@@ -55,7 +55,7 @@ func (s *session) begin(x *inflight) {
 	s.inflight[string(x.id)] = x
 }
 
-// finish ends an exchange, and tells the upstream of whatever it would otherwise go on waiting for.
+// finish ends a request, and tells the upstream of whatever it would otherwise go on waiting for.
 func (s *session) finish(x *inflight, abandoned bool) {
 	if abandoned && x.interactive && s.childLock != nil {
 		s.childLock.abandoned(x.call.owner)
@@ -131,7 +131,10 @@ func (s *session) receiveCancelled(id jsontext.Value) {
 	for _, x := range s.inflight {
 		if x.acknowledged != nil && string(x.id) == string(id) {
 			x.cancel(errUnsubscribed)
-		} else if withdraw := x.closeQuestion(id); withdraw != nil {
+			continue
+		}
+		withdraw := x.closeQuestion(id)
+		if withdraw != nil {
 			withdraw()
 		}
 	}
@@ -146,14 +149,14 @@ func (s *session) inflightByID(id jsontext.Value) *inflight {
 // metaRelatedTask names the legacy task that a message belongs to.
 const metaRelatedTask = mcp.MetaPrefix + "related-task"
 
-// recipient returns the exchange whose client a log message or a question is for. One that came on
+// recipient returns the request whose client a log message or a question is for. One that came on
 // no request's stream is for the task that it names, or else for the only call in flight. Where it
 // may as well be another's, it is never guessed at, and unsure says whether anyone could have answered.
 func (s *session) recipient(on *inflight, params jsontext.Value) (sole *inflight, unsure bool) {
 	if on != nil && on.interactive {
 		return on, false
 	}
-	if on != nil || !s.upstream.isStdio() && s.id == "" { // without sessions, it may be any caller's
+	if on != nil || !s.upstream.isStdio() && !s.sse && s.id == "" { // without sessions, it may be any caller's
 		return nil, false
 	}
 	taskID := rawjson.Text(params, "_meta", metaRelatedTask, "taskId")
@@ -190,7 +193,8 @@ func (s *session) relay(x, on *inflight, params jsontext.Value, deliver func(*ca
 		x.cancel(err)
 		return
 	}
-	if x.backlog = append(x.backlog, deliver); len(x.backlog) == 1 {
+	x.backlog = append(x.backlog, deliver)
+	if len(x.backlog) == 1 {
 		x.relaying.Add(1)
 		s.upstream.Go(func() {
 			defer x.relaying.Done()
@@ -209,7 +213,8 @@ func (x *inflight) nextInBacklog() func(*call) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.backlog[0] = nil
-	if x.backlog = x.backlog[1:]; len(x.backlog) == 0 {
+	x.backlog = x.backlog[1:]
+	if len(x.backlog) == 0 {
 		return nil
 	}
 	return x.backlog[0]

@@ -15,7 +15,7 @@ import (
 
 const (
 	maxPages = 1000
-	// maxTTL is the longest that an upstream's word keeps a list.
+	// maxTTL is the longest that a list is kept, whatever its ttlMs.
 	maxTTL = 24 * time.Hour
 )
 
@@ -44,10 +44,8 @@ func (u *Upstream) Generation(kind compose.Kind) uint64 { return u.follower.gene
 
 // List reads a whole list as a caller sees it, and for a while afterwards follows its changes.
 func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compose.Kind) (List, error) {
-	owner, wire := "", lists[kind]
-	if u.Credentials.PerCaller() {
-		owner = caller.ID()
-	} else {
+	owner, wire := u.listOwner(caller), lists[kind]
+	if !u.Credentials.PerCaller() {
 		u.follower.followUntilIdle()
 		if err := u.awaitChild(ctx); err != nil {
 			return List{}, u.unavailable(ctx, wire.method, err)
@@ -62,12 +60,15 @@ func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compos
 		switch {
 		case !list.Offered && (errors.Is(err, errNotOffered) || failed && failure.Code == mcp.CodeMethodNotFound):
 			return list, nil
+		case failed && cursors[`""`]: // the empty cursor was its way to end the list
+			return list, nil
 		case failed:
 			return List{}, u.unavailable(ctx, wire.method, refused(wire.method, failure))
 		case err != nil:
 			return List{}, err
 		}
-		if size += len(page); size > int(u.Limits.CallBytes) {
+		size += len(page)
+		if size > int(u.Limits.CallBytes) {
 			return List{}, u.unavailable(ctx, wire.method, &compose.LimitError{Limit: "call_bytes", Value: u.Limits.CallBytes})
 		}
 		members := rawjson.Split(page)
@@ -82,6 +83,14 @@ func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compos
 		cursors[string(cursor)], req.params = true, rawjson.Object{{Key: "cursor", Value: cursor}}
 	}
 	return List{}, u.unavailable(ctx, wire.method, fmt.Errorf("its list has more than %d pages", maxPages))
+}
+
+// listOwner returns whose session a caller's lists come from, which is nobody's where all have the same.
+func (u *Upstream) listOwner(caller *compose.Caller) string {
+	if !u.Credentials.PerCaller() {
+		return ""
+	}
+	return caller.ID()
 }
 
 // awaitChild waits for a child to start, which may take longer than any request may.

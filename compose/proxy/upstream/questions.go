@@ -25,7 +25,7 @@ const (
 	answerTime = 5 * time.Minute
 )
 
-// questions is what a legacy upstream has asked during one exchange, whose mutex guards it.
+// questions is what a legacy upstream has asked during one request, whose mutex guards it.
 type questions struct {
 	// open holds, by the upstream's id, how to withdraw each question that has no answer yet.
 	open map[string]context.CancelFunc
@@ -33,14 +33,6 @@ type questions struct {
 	keys   []string
 	asking sync.WaitGroup
 }
-
-// suspended ends an exchange whose question a modern client can answer only by calling again.
-type suspended struct {
-	question rawjson.Object
-	input    error
-}
-
-func (e *suspended) Error() string { return e.input.Error() }
 
 // receiveRequest answers a request of a legacy upstream's. A question goes to the client, and
 // meanwhile the upstream's other messages keep coming.
@@ -51,20 +43,23 @@ func (s *session) receiveRequest(message mcp.Message, on *inflight) {
 	}
 	if mcp.Capability(message.Method) != "" {
 		x, unsure := s.recipient(on, message.Params)
-		if x != nil && x.forwardQuestion(s, message) {
+		forwarded := x != nil && x.forwardQuestion(s, message)
+		if forwarded {
 			return
 		}
 		if unsure {
 			answer = mcp.Message{ID: message.ID, Error: errWhoseQuestion}
 		}
 	}
-	if s.replying.Add(1) > maxReplies {
+	replying := s.replying.Add(1)
+	if replying > maxReplies {
 		s.replying.Add(-1)
 		return
 	}
 	s.upstream.Go(func() {
 		defer s.replying.Add(-1)
-		if <-s.ready; s.err == nil {
+		<-s.ready
+		if s.err == nil {
 			s.sendOneWay(answer)
 		}
 	})
@@ -88,7 +83,7 @@ func defaultAnswer(request mcp.Message) mcp.Message {
 	return answer
 }
 
-// forwardQuestion puts a question to the exchange's client, and reports false if it is too late for that.
+// forwardQuestion puts a question to the request's client, and reports false if it is too late for that.
 func (x *inflight) forwardQuestion(s *session, message mcp.Message) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -105,10 +100,7 @@ func (x *inflight) forwardQuestion(s *session, message mcp.Message) bool {
 	}
 	ctx, withdraw := context.WithCancel(x.ctx)
 	q.open[string(message.ID)] = withdraw
-	question := rawjson.Object{{Key: q.newKey(message), Value: rawjson.Object{
-		{Key: "method", Value: rawjson.String(message.Method)},
-		{Key: "params", Value: forClient(message.Params)},
-	}.JSON()}}
+	question := newQuestion(q.newKey(message), message.Method, message.Params)
 	if x.timer != nil {
 		x.timer.Stop()
 	}
@@ -120,12 +112,25 @@ func (x *inflight) forwardQuestion(s *session, message mcp.Message) bool {
 			defer q.asking.Done()
 			return x.answer(ctx, message, question)
 		}()
-		// The call goes on once it is answered, so it needs its turn again.
-		if ok && x.claim.acquire(ctx) == nil && x.closeQuestion(message.ID) != nil {
+		if !ok {
+			return
+		}
+		// The call goes on once it is answered, so it needs the child's lock again.
+		if err := x.claim.acquire(ctx); err != nil {
+			return
+		}
+		stillOpen := x.closeQuestion(message.ID) != nil
+		if stillOpen {
 			s.sendOneWay(withTask(answer, message))
 		}
 	})
 	return true
+}
+
+func newQuestion(key, method string, params jsontext.Value) rawjson.Member {
+	return rawjson.Member{Key: key, Value: rawjson.Object{
+		{Key: "method", Value: rawjson.String(method)}, {Key: "params", Value: forClient(params)},
+	}.JSON()}
 }
 
 // withTask has an answer name the legacy task that its question did.
@@ -151,15 +156,11 @@ func (q *questions) newKey(message mcp.Message) string {
 	return key
 }
 
-// answer returns the response to a question, or false where the exchange or the question has ended.
-func (x *inflight) answer(ctx context.Context, message mcp.Message, question rawjson.Object) (mcp.Message, bool) {
-	c, key := x.call, question[0].Key
-	if earlier := c.Recall(answerKey + key); earlier != nil {
-		return mcp.Message{ID: message.ID, Result: earlier}, true
-	}
-	answers, err := c.ask(ctx, question)
-	if _, later := errors.AsType[*compose.InputRequired](err); later {
-		x.cancel(&suspended{question, err})
+// answer returns the response to a question, or false where the request or the question has ended.
+func (x *inflight) answer(ctx context.Context, message mcp.Message, question rawjson.Member) (mcp.Message, bool) {
+	result, err := x.call.answerOrSuspend(ctx, question)
+	if _, ends := errors.AsType[*suspended](err); ends {
+		x.cancel(err)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -167,10 +168,9 @@ func (x *inflight) answer(ctx context.Context, message mcp.Message, question raw
 	case errors.Is(err, compose.ErrCannotAsk):
 		return defaultAnswer(message), true
 	case err != nil:
-		return mcp.Message{ID: message.ID, Error: mcp.Errorf(mcp.CodeInternal, "%s", c.Secrets.Hide(err.Error()))}, true
+		return mcp.Message{ID: message.ID, Error: mcp.Errorf(mcp.CodeInternal, "%s", x.call.Secrets.Hide(err.Error()))}, true
 	}
-	c.Remember(answerKey+key, answers.Get(key))
-	return mcp.Message{ID: message.ID, Result: answers.Get(key)}, true
+	return mcp.Message{ID: message.ID, Result: result}, true
 }
 
 // closeQuestion returns how to withdraw the question, or nil if it was not open. When none is

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -26,7 +24,7 @@ type request struct {
 	params, meta rawjson.Object
 	// mirrored are the arguments that a modern upstream wants in headers too.
 	mirrored []mcp.ParamHeader
-	// needs, where set, is the capability without which the request is not sent.
+	// needs, where set, is the capability that the request belongs to.
 	needs string
 	// task is set where a legacy upstream must be asked to run the request as a task.
 	task bool
@@ -35,7 +33,7 @@ type request struct {
 
 	// call is the client's call that the request serves, if it serves one.
 	call *call
-	// interactive is whether that client hears the progress, logs and questions.
+	// interactive is whether its progress, logs and questions go to that client.
 	interactive bool
 	// polling requests are not counted against the call, and endless ones have no timeout.
 	polling, endless bool
@@ -67,18 +65,10 @@ func (u *Upstream) send(ctx context.Context, caller *compose.Caller, owner strin
 			return nil, u.unavailable(ctx, req.method, err)
 		case response.Error != nil:
 			return nil, response.Error
-		case response.Result.Kind() != '{':
-			return nil, u.unavailable(ctx, req.method, errors.New("its result is not an object"))
 		}
 		return response.Result, nil
 	}
 }
-
-// staleError means that the upstream turned a request away without running it, for a reason that
-// a new session or a new credential may cure. Only then is a request sent again.
-type staleError struct{ error }
-
-func (e staleError) Unwrap() error { return e.error }
 
 func (u *Upstream) attempt(ctx context.Context, auth auth, owner string, req *request) (mcp.Message, error) {
 	x := u.newInflight(ctx, req)
@@ -91,14 +81,24 @@ func (u *Upstream) attempt(ctx context.Context, auth auth, owner string, req *re
 		return mcp.Message{}, err
 	}
 	defer s.release(true)
-	if req.needs != "" && !s.offers(req.needs) {
+	undeclared := req.needs != "" && !s.offers(req.needs)
+	if undeclared && !s.mayOffer(req.needs) {
 		return mcp.Message{}, errNotOffered
 	}
 	u.follower.awaitSubscribed(x.ctx)
 	if req.interactive && !s.revision.Modern() {
 		s.prepareToRelay(x.ctx, req.call.terms)
 	}
-	return s.run(x, auth.header)
+	response, err := s.run(x, auth.header)
+	if undeclared && (response.Error != nil && err == nil || isUnknownMethod(transport.Status(err))) {
+		return mcp.Message{}, errNotOffered
+	}
+	return response, err
+}
+
+// isUnknownMethod reports whether a status is one with which servers turn away a method that they lack.
+func isUnknownMethod(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented
 }
 
 // ask makes a request of attache's own in this very session.
@@ -108,9 +108,10 @@ func (s *session) ask(ctx context.Context, req *request) (mcp.Message, error) {
 	return s.run(x, nil)
 }
 
-// run sends an exchange's request, and ends the session if the answer shows that it is no more.
+// run sends a request, and ends the session if the answer shows that it is no more.
 func (s *session) run(x *inflight, auth http.Header) (mcp.Message, error) {
-	if x.claim = s.claimFor(x); x.claim != nil {
+	x.claim = s.claimFor(x)
+	if x.claim != nil {
 		defer x.claim.end()
 		if err := x.claim.begin(x.ctx); err != nil {
 			return mcp.Message{}, err
@@ -131,64 +132,17 @@ func (s *session) run(x *inflight, auth http.Header) (mcp.Message, error) {
 	response, err := s.conn.Call(x.ctx, &wire)
 	if err != nil {
 		err = cmp.Or(context.Cause(x.ctx), err)
+	} else if response.Error == nil && response.Result.Kind() != '{' && x.method != mcp.MethodSubscribe && x.method != mcp.MethodUnsubscribe {
+		err = errors.New("its result is not an object")
 	}
-	stale := s.staleness(&wire, response, err)
-	s.finish(x, err != nil && stale == nil)
+	if x.method == mcp.MethodCallTool {
+		x.call.unanswered = err != nil && wire.MayHaveRun
+	}
+	s.finish(x, err != nil && wire.MayHaveRun)
 	if x.call != nil && x.call.Trace != nil {
 		s.trace(x.call, &wire, began, err)
 	}
-	// Whatever its body says, a 404 is how a server disowns a session.
-	if stale != nil || wire.Status == http.StatusNotFound && s.id != "" && !isAboutTheRequest(response.Error) {
-		s.upstream.retire(s)
-	}
-	if stale == nil || x.method == mcp.MethodCallTool && !s.certainlyUnrun(&wire, response) {
-		return response, err
-	}
-	return mcp.Message{}, staleError{stale}
-}
-
-// isAboutTheRequest reports whether an error is one that servers are known to send as a 404 in a sound session.
-func isAboutTheRequest(failure *mcp.Error) bool {
-	return failure != nil && (failure.Code == mcp.CodeMethodNotFound || failure.Code == mcp.CodeResourceNotFound)
-}
-
-var aboutTheSession = regexp.MustCompile(`(?i)session|initializ|protocol.?version`)
-
-// certainlyUnrun reports whether a stale request cannot have run. A 400 or 404 alone does not show
-// that: it may be what a tool, having acted, got from an API behind it.
-func (s *session) certainlyUnrun(wire *transport.Request, response mcp.Message) bool {
-	switch {
-	case wire.Status == 0, wire.Status == http.StatusUnauthorized, wire.Status == http.StatusNotFound && s.id != "":
-		return true
-	case response.Error != nil && response.Error.Code == mcp.CodeUnsupportedVersion:
-		return true
-	}
-	return aboutTheSession.Match(wire.Received)
-}
-
-// sessionCodes are the errors in which the common SDKs say that they know of no such session.
-var sessionCodes = []int{-32000, -32001, mcp.CodeInvalidRequest}
-
-// staleness returns why a request was turned away for the session's sake, if it was.
-func (s *session) staleness(wire *transport.Request, response mcp.Message, err error) error {
-	switch status := transport.Status(err); {
-	case errors.Is(err, transport.ErrNotSent), status == http.StatusUnauthorized:
-		return err
-	// A forgotten session should be a 404, but many servers make it a 400. So does a change of era.
-	case wire.Status != http.StatusNotFound && wire.Status != http.StatusBadRequest:
-		return nil
-	case status != 0:
-		return err
-	case response.Error == nil:
-		return nil
-	}
-	switch code := response.Error.Code; {
-	case code == mcp.CodeUnsupportedVersion, s.id != "" && slices.Contains(sessionCodes, code),
-		// A list has no params of a client's to be wrong: the server has come to want modern ones.
-		code == mcp.CodeInvalidParams && !s.revision.Modern() && strings.HasSuffix(wire.Message.Method, "/list"):
-		return refused(wire.Message.Method, response.Error)
-	}
-	return nil
+	return response, s.checkStale(x, auth, wire.Status, response.Error, err)
 }
 
 // retire has later requests open another session, and lets those in flight on this one finish.
@@ -229,7 +183,8 @@ func (s *session) encode(req *request, id jsontext.Value, auth http.Header) tran
 		params = append(params, rawjson.Member{Key: "task", Value: jsontext.Value("{}")})
 	}
 	wire := transport.Request{Message: mcp.Message{ID: id, Method: req.method, Params: params.JSON()}, Header: s.header(auth)}
-	if wire.Resumable = !modern; wire.Header != nil {
+	wire.Resumable = !modern
+	if wire.Header != nil {
 		req.addHeaders(wire.Header, modern)
 	}
 	return wire

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/proxy/repair"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -27,14 +28,14 @@ var payloads = [...]struct {
 func finalResult(op compose.Op, result rawjson.Object) (rawjson.Object, error) {
 	payload := payloads[op]
 	members := make(rawjson.Object, 0, len(result)+1)
-	for _, member := range result {
+	for _, member := range repair.Nulls(result) {
 		// A client that ignores case would read what the filters had passed over.
 		if failure := mcp.CheckCase(member.Key, payload.key, "structuredContent", "isError", "resultType"); failure != nil {
 			return nil, errors.New("in its result, " + failure.Message)
 		}
 		switch member.Key {
 		case "resultType":
-			if resultType := rawjson.Text(member.Value); resultType != mcp.ResultComplete && member.Value.Kind() != 'n' {
+			if resultType := rawjson.Text(member.Value); resultType != mcp.ResultComplete {
 				return nil, fmt.Errorf("its result has the resultType %.40q", resultType)
 			}
 		case "_meta":
@@ -46,7 +47,7 @@ func finalResult(op compose.Op, result rawjson.Object) (rawjson.Object, error) {
 			members = append(members, member)
 		}
 	}
-	if kind := members.Get(payload.key).Kind(); op == compose.OpCall && (kind == 0 || kind == 'n') {
+	if kind := members.Get(payload.key).Kind(); op == compose.OpCall && kind == 0 {
 		members = members.With(payload.key, jsontext.Value("[]"))
 	} else if kind != payload.kind {
 		return nil, fmt.Errorf("its result has no valid %s", payload.key)
@@ -75,4 +76,13 @@ func forClient(params jsontext.Value) jsontext.Value {
 		return members.With("_meta", meta.JSON()).JSON()
 	}
 	return members.With("_meta", nil).JSON()
+}
+
+func firstText(content jsontext.Value) string {
+	for _, block := range rawjson.Elements(content) {
+		if text := rawjson.Text(block, "text"); text != "" {
+			return text
+		}
+	}
+	return "it gave no text"
 }

@@ -45,6 +45,9 @@ type session struct {
 	ready        chan struct{}
 	err          error
 	conn         transport.Conn
+	client       *transport.Client // nil for a child
+	sse          bool
+	instructions string
 	revision     mcp.Revision
 	id           string
 	capabilities jsontext.Value
@@ -159,7 +162,8 @@ func (s *session) openAndClose() {
 func (s *session) release(used bool) {
 	s.upstream.mu.Lock()
 	defer s.upstream.mu.Unlock()
-	if s.users--; used {
+	s.users--
+	if used {
 		s.lastUsed = time.Now()
 	} else if !s.retired {
 		s.idle.Reset(0)
@@ -204,7 +208,8 @@ func (s *session) Lost(cause error) {
 		return
 	}
 	u.sessions.Remove(s.key)
-	if u.isStdio() && u.restarts.ended(cause) {
+	childFailed := u.isStdio() && u.restarts.ended(cause)
+	if childFailed {
 		u.Log.Warn("the upstream's child failed", zap.String("reason", u.Secrets.Hide(cause.Error())), zap.Duration("restart_in", u.restarts.wait))
 	}
 }
@@ -253,7 +258,7 @@ func (u *Upstream) awaitRestart(ctx context.Context) error {
 	return nil
 }
 
-// header returns the headers of any message of the session, under a grant or else the latest one.
+// header returns the headers of any message of the session, with these credentials or else the latest.
 func (s *session) header(auth http.Header) http.Header {
 	if s.upstream.isStdio() {
 		return nil
@@ -274,7 +279,7 @@ func (s *session) header(auth http.Header) http.Header {
 	return header
 }
 
-// sendOneWay sends a message that has no response. Nothing can be done about one that goes astray.
+// sendOneWay sends a message that has no response. Nothing can be done about one that is lost.
 func (s *session) sendOneWay(message mcp.Message) {
 	ctx, cancel := context.WithTimeout(s.ctx, s.upstream.Timeout)
 	defer cancel()

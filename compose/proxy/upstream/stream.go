@@ -20,14 +20,14 @@ const (
 	rootsTime = 500 * time.Millisecond
 )
 
-// prepareToRelay makes sure that a legacy session will bring what a client is waiting to hear.
+// prepareToRelay makes sure that a legacy session will bring what a client is waiting for.
 func (s *session) prepareToRelay(ctx context.Context, terms compose.Terms) {
 	if s.id != "" { // many servers ask and log outside the call's own stream
 		s.listen(ctx)
 	}
 	// Taken for a call's own, that question would give one client's roots to a child that serves
 	// everyone, and would end a modern client's round and so run the tool twice.
-	if (s.upstream.isStdio() || s.id != "" && terms.Revision.Modern()) && time.Since(s.opened) < rootsTime &&
+	if (s.upstream.isStdio() || (s.sse || s.id != "") && terms.Revision.Modern()) && time.Since(s.opened) < rootsTime &&
 		rawjson.Get(terms.Capabilities, "roots") != nil {
 		select {
 		case <-s.rootsRequested:
@@ -76,7 +76,7 @@ func (s *session) keepListening(markReady func()) {
 			}
 			return
 		}
-		if compose.Sleep(s.ctx, max(retry.next(), place.Retry)) != nil {
+		if err := compose.Sleep(s.ctx, max(retry.next(), place.Retry)); err != nil {
 			return
 		}
 	}

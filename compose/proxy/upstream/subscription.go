@@ -56,7 +56,7 @@ func (sub *subscription) update(ctx context.Context, uris []string) error {
 }
 
 // relisten replaces a modern upstream's stream. One bad URI has the whole request rejected, so
-// then each new one is tried by itself: no client's mistake may silence the others.
+// then each new one is tried by itself: no client's mistake may stop the others' updates.
 func (sub *subscription) relisten(ctx context.Context, added []string) error {
 	err := sub.listen(ctx, without(sub.uris, sub.rejected))
 	if !errors.Is(err, errRejected) || len(added) == 0 {
@@ -122,7 +122,8 @@ func (sub *subscription) open(ctx context.Context, filter rawjson.Object) error 
 		} else if err == nil {
 			err = errUnsubscribed
 		}
-		if !report(err) && ctx.Err() == nil {
+		first := report(err)
+		if !first && ctx.Err() == nil {
 			sub.broken(err)
 		}
 	})

@@ -18,7 +18,7 @@ import (
 
 const (
 	defaultPoll, minPoll, maxPoll = time.Second, 50 * time.Millisecond, time.Minute
-	// maxMissedPolls is how many polls in a row may fail: a task is meant to outlast a bad moment.
+	// maxMissedPolls is how many polls in a row may fail: a task should survive a short outage.
 	maxMissedPolls = 5
 	// methodTaskResult waits for the end of a 2025-11-25 task.
 	methodTaskResult = "tasks/result"
@@ -39,9 +39,9 @@ type task struct {
 	asking   sync.WaitGroup
 }
 
-// adopt makes an upstream's task the client's own, and runs follow. However that ends, the task
+// own makes an upstream's task the client's own, and runs follow. However that ends, the task
 // is not left running.
-func (c *call) adopt(ctx context.Context, status jsontext.Value, follow func(context.Context, *task) (rawjson.Object, error)) (rawjson.Object, error) {
+func (c *call) own(ctx context.Context, status jsontext.Value, follow func(context.Context, *task) (rawjson.Object, error)) (rawjson.Object, error) {
 	t := &task{call: c, id: rawjson.Get(status, "taskId"), asked: map[string]bool{}, answered: make(chan struct{}, 1)}
 	if c.Op != compose.OpCall || rawjson.Text(t.id) == "" {
 		return nil, c.unavailable(ctx, errors.New("it answered with a task that is not valid"))
@@ -50,13 +50,15 @@ func (c *call) adopt(ctx context.Context, status jsontext.Value, follow func(con
 		if !t.ended {
 			c.upstream.Go(t.cancel)
 		}
+		c.unanswered = !t.ended
 	}()
 	if err := c.Client.Detach(ctx); err != nil {
 		return nil, err
 	}
-	if c.detached = c.terms.Tasks; !c.detached {
+	c.detached = c.terms.Tasks
+	if !c.detached {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, answerTime, &UnavailableError{c.upstream.Server, TimeoutError(answerTime)})
+		ctx, cancel = context.WithTimeoutCause(ctx, answerTime, &UnavailableError{c.upstream.Server, TimeoutError(answerTime), &c.Secrets})
 		defer cancel()
 	}
 	return follow(ctx, t)
@@ -75,7 +77,7 @@ func (t *task) cancel() {
 
 // followLegacyTask waits for a 2025-11-25 task, whose questions come as any request's do.
 func (c *call) followLegacyTask(ctx context.Context, status jsontext.Value) (rawjson.Object, error) {
-	return c.adopt(ctx, status, func(ctx context.Context, t *task) (rawjson.Object, error) {
+	return c.own(ctx, status, func(ctx context.Context, t *task) (rawjson.Object, error) {
 		req := t.request(methodTaskResult)
 		req.taskID, req.interactive, req.endless, req.polling = rawjson.Text(t.id), true, true, false
 		result, err := t.send(ctx, req)
@@ -87,7 +89,7 @@ func (c *call) followLegacyTask(ctx context.Context, status jsontext.Value) (raw
 
 // followTask polls a task, relays its questions and returns its result.
 func (c *call) followTask(ctx context.Context, status jsontext.Value) (rawjson.Object, error) {
-	return c.adopt(ctx, status, func(ctx context.Context, t *task) (rawjson.Object, error) {
+	return c.own(ctx, status, func(ctx context.Context, t *task) (rawjson.Object, error) {
 		ctx, fail := context.WithCancelCause(ctx)
 		defer t.asking.Wait()
 		defer fail(nil)
@@ -125,7 +127,8 @@ func (t *task) advance(ctx context.Context, state rawjson.Object, fail context.C
 	case mcp.TaskInputRequired:
 		return nil, t.relayQuestions(ctx, rawjson.Split(state.Get("inputRequests")), fail)
 	case mcp.TaskCompleted:
-		if t.ended = true; state.Get("result").Kind() != '{' {
+		t.ended = true
+		if state.Get("result").Kind() != '{' {
 			return nil, t.unavailable(ctx, errors.New("its task completed without a result"))
 		}
 		return rawjson.Split(state.Get("result")), t.Budget.Take(len(state.Get("result")))

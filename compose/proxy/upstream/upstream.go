@@ -106,36 +106,6 @@ func (u *Upstream) sideCall(caller *compose.Caller) *compose.Call {
 
 func (u *Upstream) isStdio() bool { return u.URL == nil }
 
-// UnavailableError is all that a client learns of a failure to reach an upstream, or to make sense
-// of it. The cause goes to the log.
-type UnavailableError struct {
-	Server string
-	Cause  error
-}
-
-func (e *UnavailableError) Error() string {
-	message := fmt.Sprintf("the upstream of server %q is unavailable", e.Server)
-	if limit, ok := errors.AsType[*compose.LimitError](e.Cause); ok {
-		return message + ": " + limit.Error()
-	}
-	if late, ok := errors.AsType[TimeoutError](e.Cause); ok {
-		return message + ": " + late.Error()
-	}
-	return message
-}
-
-func (e *UnavailableError) Unwrap() error { return e.Cause }
-
-// TimeoutError is how long an upstream was waited for in vain.
-type TimeoutError time.Duration
-
-func (e TimeoutError) Error() string {
-	return fmt.Sprintf("it did not answer within %s", time.Duration(e))
-}
-
-// Is makes the call count as timed out.
-func (TimeoutError) Is(target error) bool { return target == context.DeadlineExceeded }
-
 // unavailable logs why a request failed, and returns what its caller is told.
 func (u *Upstream) unavailable(ctx context.Context, method string, cause error) error {
 	if ctx.Err() != nil {
@@ -149,7 +119,7 @@ func (u *Upstream) unavailable(ctx context.Context, method string, cause error) 
 		fields = append(fields, zap.String("call_id", call.ID))
 	}
 	u.Log.Warn("the upstream is unavailable", fields...)
-	return &UnavailableError{Server: u.Server, Cause: cause}
+	return &UnavailableError{u.Server, cause, u.secrets(ctx)}
 }
 
 func (u *Upstream) secrets(ctx context.Context) *secret.Set {
@@ -159,20 +129,17 @@ func (u *Upstream) secrets(ctx context.Context) *secret.Set {
 	return u.Secrets
 }
 
-// refused words an upstream's JSON-RPC error to a request of attache's own. It does not wrap it,
-// since an *mcp.Error would be relayed to the client as the answer to theirs.
-func refused(method string, failure *mcp.Error) error {
-	return fmt.Errorf("it answered %s with error %d: %s", method, failure.Code, failure.Message)
-}
-
 // Go runs work in the background, where a panic must not end the process.
 func (u *Upstream) Go(work func()) {
 	go func() {
-		defer func() {
-			if recovered := recover(); recovered != nil {
-				u.Log.Error("panic", zap.String("value", u.Secrets.Hide(fmt.Sprint(recovered))), zap.Stack("stack"))
-			}
-		}()
+		defer u.LogPanic()
 		work()
 	}()
+}
+
+// LogPanic, when deferred, stops a panic and logs it.
+func (u *Upstream) LogPanic() {
+	if recovered := recover(); recovered != nil {
+		u.Log.Error("panic", zap.String("value", u.Secrets.Hide(fmt.Sprint(recovered))), zap.Stack("stack"))
+	}
 }

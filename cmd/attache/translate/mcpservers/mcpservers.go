@@ -91,10 +91,7 @@ func (t *translator) mount(entry foreign.Value) *yaml.Node {
 		entry.Omit("it is disabled")
 		return nil
 	}
-	if strings.EqualFold(either(entry, "type", "transport", "transportType").Text(), "sse") {
-		entry.Omit("attache does not speak the HTTP+SSE transport; give the server's Streamable HTTP URL")
-		return nil
-	}
+	either(entry, "type", "transport", "transportType").Skip() // the proxy detects it
 	at, prefix := entry.Pos(), t.names.Take(entry.Key())
 	if prefix != entry.Key() {
 		entry.Warnf("%q gets the prefix %s, since a prefix is unique and has only letters, digits, _ and -", entry.Key(), prefix)

@@ -47,7 +47,6 @@ func TestNothingIsDroppedInSilence(t *testing.T) {
 	t.Parallel()
 	for entry, want := range map[string]string{
 		`{"command": "x", "disabled": true}`:             "c.json:2:1: warning: mcpServers.b is left out: it is disabled",
-		`{"type": "sse", "url": "https://a.example"}`:    "warning: mcpServers.b is left out: attache does not speak",
 		`{"command": "x", "autoApprove": ["a"]}`:         "warning: mcpServers.b.autoApprove is left out",
 		`{"command": "x", "arg": []}`:                    `did you mean "args"?`,
 		`{"url": "https://a.example", "oauth": {"a":1}}`: "c.json:2:35: mcpServers.b.oauth cannot be honoured",

@@ -99,7 +99,7 @@ func originURL(origin foreign.Value, path string) string {
 func (t *translator) upstream(s *server) {
 	entry := s.entry
 	upstream := s.mount.In(entry.Pos(), "upstream")
-	switch transport := entry.Get("transport"); transport.OneOf("streamable_http", "sse", "stdio") {
+	switch entry.Get("transport").OneOf("streamable_http", "sse", "stdio") {
 	case "stdio":
 		command := entry.Get("command").Required()
 		upstream.Append("command", text(command))
@@ -107,9 +107,6 @@ func (t *translator) upstream(s *server) {
 			upstream.Append("command", native.Text(argument.Pos(), env.Plain(argument.Text())))
 		}
 		upstream.Set("dir", t.paths.Add(command.Pos(), t.folderOf("."), "."))
-	case "sse":
-		transport.Warnf("%s: attache posts to this URL and reads the events that answer; it does not follow the older endpoint handshake", transport.Path())
-		fallthrough
 	default:
 		origin := entry.Get("origin")
 		url := originURL(origin, "/mcp")
