@@ -10,36 +10,51 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"go.uber.org/zap"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
 const (
-	maxGrants    = 10_000
-	fetchTimeout = 30 * time.Second
+	// FetchTimeout is how long a source has to answer.
+	FetchTimeout = 30 * time.Second
+	// DefaultLife is how long to keep an answer that does not say.
+	DefaultLife = 5 * time.Minute
+
+	maxGrants = 10_000
 	// retryRefresh is the pause after a refresh that failed while the old token was still good.
 	retryRefresh = 5 * time.Second
 )
 
-// source is a service that gives out credentials.
-type source struct {
+// Source is a compiled credential source. It has either Fixed or Fetch.
+type Source struct {
+	// Fixed is the answer of a source that asks nobody.
+	Fixed *Grant
+	// Fetch returns a service's answer and how long it holds. Its errors must quote no response.
+	Fetch func(ctx context.Context, r *compose.Request) (answer jsontext.Value, life time.Duration, err error)
+	// PerCaller gives Fetch the caller, and keeps an answer for each. An anonymous caller gets Missing.
+	PerCaller bool
+	Missing   *MissingError
+}
+
+// service is a Source that fetches.
+type service struct {
+	Source
 	env *compose.Env
 	// name is its key in the file.
 	name string
-	// fetch returns the service's answer and how long it holds. Its errors quote no response.
-	fetch     func(ctx context.Context, r *compose.Request) (answer jsontext.Value, life time.Duration, err error)
-	perCaller bool
-	missing   *MissingError
 }
 
-// grant is one answer of a source.
-type grant struct {
-	answer jsontext.Value
-	// texts are the strings in the answer, any of which may be the credential.
-	texts []string
-	// password is a secret even where no header shows it plainly.
-	password string
+// Grant is one answer of a source.
+type Grant struct {
+	// Answer is what headers read as result.
+	Answer jsontext.Value
+	// Texts are the strings in the answer that may be the credential. Those that reach a header are secrets.
+	Texts []string
+	// Password is a secret even where no header shows it plainly.
+	Password string
+
 	// refresh is guarded by the cache's lock.
 	refresh, expiry time.Time
 }
@@ -50,21 +65,14 @@ type cache struct {
 	stop context.CancelFunc
 
 	mu      sync.Mutex
-	grants  *simplelru.LRU[string, *grant]
-	flights map[string]*flight
-}
-
-// flight is a fetch that any number of calls wait for.
-type flight struct {
-	done  chan struct{}
-	grant *grant
-	err   error
+	grants  *simplelru.LRU[string, *Grant]
+	fetches singleflight.Group
 }
 
 func newCache() *cache {
-	c := &cache{flights: map[string]*flight{}}
+	c := &cache{}
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.grants, _ = simplelru.NewLRU[string, *grant](maxGrants, nil) // only a size below 1 fails
+	c.grants, _ = simplelru.NewLRU[string, *Grant](maxGrants, nil) // only a size below 1 fails
 	return c
 }
 
@@ -74,8 +82,8 @@ func (c *cache) Close() error {
 	return nil
 }
 
-// get returns the grant under key. One that is near its end is returned at once, and refreshed behind the call.
-func (c *cache) get(ctx context.Context, key string, call *compose.Call, from *source) (*grant, error) {
+// get returns the grant under key. One that is near its end is returned at once, and refreshed in the background.
+func (c *cache) get(ctx context.Context, key string, call *compose.Call, from *service) (*Grant, error) {
 	now := time.Now()
 	c.mu.Lock()
 	cached, valid := c.grants.Get(key)
@@ -83,45 +91,49 @@ func (c *cache) get(ctx context.Context, key string, call *compose.Call, from *s
 		c.grants.Remove(key)
 		valid = false
 	}
-	fetching := c.flights[key]
-	if fetching == nil && (!valid || !now.Before(cached.refresh)) {
-		fetching = &flight{done: make(chan struct{})}
-		c.flights[key] = fetching
-		go c.fly(fetching, key, from, from.request(call))
+	if valid && now.Before(cached.refresh) {
+		c.mu.Unlock()
+		return cached, nil
 	}
+	if valid {
+		cached.refresh = cached.expiry // so that later calls do not all join the fetch
+	}
+	r := from.request(call)
+	fetched := c.fetches.DoChan(key, func() (any, error) { return c.fetch(key, from, r) })
 	c.mu.Unlock()
 	if valid {
 		return cached, nil
 	}
 	select {
-	case <-fetching.done:
-		return fetching.grant, fetching.err
+	case result := <-fetched:
+		grant, _ := result.Val.(*Grant)
+		return grant, result.Err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 }
 
-// fly fetches under the cache's own context, since the call that began it may end before the others that wait.
-func (c *cache) fly(f *flight, key string, from *source, r *compose.Request) {
-	defer close(f.done)
-	f.grant, f.err = from.grant(c.ctx, r)
+// fetch runs under the cache's own context, since the call that began it may end before the others that wait.
+func (c *cache) fetch(key string, from *service, r *compose.Request) (*Grant, error) {
+	grant, err := from.grant(c.ctx, r)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.flights, key)
-	_, missing := errors.AsType[*MissingError](f.err)
+	c.fetches.Forget(key) // under the lock, so that no call joins a fetch whose answer is already stored
+	_, missing := errors.AsType[*MissingError](err)
 	switch old, cached := c.grants.Peek(key); {
-	case f.err == nil:
-		c.grants.Add(key, f.grant)
+	case err == nil:
+		c.grants.Add(key, grant)
 	case missing:
 		c.grants.Remove(key)
 	case cached:
 		old.refresh = time.Now().Add(retryRefresh)
-		from.env.Log.Warn("could not refresh a credential that is still valid", zap.Error(f.err))
+		from.env.Log.Warn("could not refresh a credential that is still valid", zap.Error(err))
 	}
+	return grant, err
 }
 
-func (c *cache) forget(key string, refused func(*grant) bool) {
+func (c *cache) forget(key string, refused func(*Grant) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if cached, ok := c.grants.Peek(key); ok && refused(cached) {
@@ -131,9 +143,9 @@ func (c *cache) forget(key string, refused func(*grant) bool) {
 
 // request returns a request for one fetch. It has a budget of its own and no trace, so that no
 // recording holds what the source answered.
-func (s *source) request(first *compose.Call) *compose.Request {
+func (s *service) request(first *compose.Call) *compose.Request {
 	call := &compose.Call{ID: first.ID, Caller: &compose.Caller{}, TraceContext: first.TraceContext}
-	if s.perCaller {
+	if s.PerCaller {
 		call.Caller = first.Caller
 		call.Secrets.Add(first.Caller.Token, "${principal.token}")
 	}
@@ -141,25 +153,25 @@ func (s *source) request(first *compose.Call) *compose.Request {
 	return &compose.Request{Call: call, Client: compose.Mute{}}
 }
 
-func (s *source) grant(ctx context.Context, r *compose.Request) (_ *grant, err error) {
+func (s *service) grant(ctx context.Context, r *compose.Request) (_ *Grant, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.env.Log.Error("panic while fetching a credential", zap.String("cause", r.Secrets.Hide(fmt.Sprint(cause))), zap.Stack("stack"))
 			err = errors.New("credentials: internal error")
 		}
 	}()
-	ctx, cancel := context.WithTimeout(compose.WithCall(ctx, r.Call), fetchTimeout)
+	ctx, cancel := context.WithTimeout(compose.WithCall(ctx, r.Call), FetchTimeout)
 	defer cancel()
 	asked := time.Now()
-	answer, life, err := s.fetch(ctx, r)
+	answer, life, err := s.Fetch(ctx, r)
 	if missing, ok := errors.AsType[*MissingError](err); ok {
 		return nil, missing
 	} else if err != nil {
 		return nil, fmt.Errorf("credentials.%s: %w", s.name, err)
 	}
 	// A token is dropped a little before its end, so that it does not lapse on the way to the upstream.
-	g := &grant{answer: answer, refresh: asked.Add(life - life/5), expiry: asked.Add(life - min(life/20, 10*time.Second))}
-	g.texts = appendTexts(nil, answer)
+	g := &Grant{Answer: answer, refresh: asked.Add(life - life/5), expiry: asked.Add(life - min(life/20, 10*time.Second))}
+	g.Texts = appendTexts(nil, answer)
 	return g, nil
 }
 

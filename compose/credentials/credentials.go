@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -41,8 +40,8 @@ type Credentials struct {
 	headers   []header
 	perCaller bool
 	// Where there is a source, its answer is either fixed, or fetched and then cached.
-	fixed  *grant
-	source *source
+	fixed  *Grant
+	source *service
 	cache  *cache
 }
 
@@ -53,24 +52,19 @@ type header struct {
 
 // New compiles the credentials of env.Server, and reports to env.Problems. It fetches nothing.
 func New(ctx context.Context, env *compose.Env) *Credentials {
-	file := env.Server.Credentials
-	if file == nil {
+	if env.Server.Credentials == nil {
 		return nil
 	}
-	c := &Credentials{fixed: &grant{}}
-	scope := template.Scope{Roots: template.Caller | template.Token | template.Result, Reads: &template.Reads{}}
-	authorization := "Bearer ${result.access_token}"
-	switch {
-	case file.Basic != nil:
-		c.fixed, authorization = basicGrant(file.Basic), "Basic ${result.encoded}"
-	case file.ClientCredentials != nil:
-		c.source = clientCredentials(env, file.ClientCredentials)
-	case file.TokenExchange != nil:
-		c.source = tokenExchange(env, file.TokenExchange)
-	case file.Lookup != nil:
-		c.source, authorization = lookup(ctx, env, file.Lookup), ""
-	default:
-		scope.Roots, authorization = scope.Roots&^template.Result, ""
+	file, c := SettingsOf(env.Server), &Credentials{fixed: &Grant{}}
+	scope := template.Scope{Roots: template.Caller | template.Token, Reads: &template.Reads{}}
+	var authorization string
+	if settings := config.Find[SourceSettings](file.Sources); settings != nil {
+		scope.Roots, authorization = scope.Roots|template.Result, settings.Authorization()
+		source := settings.Compile(ctx, env)
+		c.fixed = source.Fixed
+		if c.fixed == nil {
+			c.source = &service{source, env, file.Sources[0].Key}
+		}
 	}
 
 	for _, entry := range file.Headers {
@@ -87,23 +81,13 @@ func New(ctx context.Context, env *compose.Env) *Credentials {
 			`expected a header such as authorization: "%s"`, cmp.Or(authorization, "Bearer ${result.token}"))
 	}
 
-	c.perCaller = scope.Reads.Roots&template.Principal != 0 || c.source != nil && c.source.perCaller
+	c.perCaller = scope.Reads.Roots&template.Principal != 0 || c.source != nil && c.source.PerCaller
 	if c.source != nil {
 		// A lookup starts from the server's defaults, and a token is only as good as the way to its issuer.
 		key := "credentials " + config.Fingerprint(env.Name(), file, env.Server.Defaults, env.Server.Egress)
 		c.cache, _ = lease.Hold(env.Lease, key, func() (*cache, error) { return newCache(), nil })
 	}
 	return c
-}
-
-func basicGrant(basic *config.Basic) *grant {
-	username, password := basic.Username.Value, basic.Password.Value
-	encoded := base64.StdEncoding.EncodeToString([]byte(username + ":" + password))
-	return &grant{texts: []string{encoded}, password: password, answer: rawjson.Object{
-		{Key: "username", Value: rawjson.String(username)},
-		{Key: "password", Value: rawjson.String(password)},
-		{Key: "encoded", Value: rawjson.String(encoded)},
-	}.JSON()}
 }
 
 // PerCaller reports whether two callers may get different headers.
@@ -129,15 +113,15 @@ func (c *Credentials) Headers(ctx context.Context, call *compose.Call) (http.Hea
 	}
 	caller, given := call.Caller, c.fixed
 	if c.source != nil {
-		if c.source.perCaller && isAnonymous(caller) {
-			return nil, c.source.missing
+		if c.source.PerCaller && isAnonymous(caller) {
+			return nil, c.source.Missing
 		}
 		var err error
 		if given, err = c.cache.get(ctx, c.key(caller), call, c.source); err != nil {
 			return nil, err
 		}
 	}
-	headers, err := c.render(ctx, call, given.answer)
+	headers, err := c.render(ctx, call, given.Answer)
 	for _, secret := range secretsIn(headers, given) {
 		call.Secrets.Add(secret, placeholder)
 	}
@@ -150,8 +134,8 @@ func (c *Credentials) Forget(caller *compose.Caller, refused http.Header) bool {
 	if c == nil || c.source == nil {
 		return false
 	}
-	c.cache.forget(c.key(caller), func(cached *grant) bool {
-		current, err := c.render(context.Background(), &compose.Call{Caller: caller}, cached.answer)
+	c.cache.forget(c.key(caller), func(cached *Grant) bool {
+		current, err := c.render(context.Background(), &compose.Call{Caller: caller}, cached.Answer)
 		for _, h := range c.headers {
 			if h.value.Reads().Roots&(template.Result|template.Call) == template.Result && current.Get(h.name) != refused.Get(h.name) {
 				return err != nil
@@ -163,7 +147,7 @@ func (c *Credentials) Forget(caller *compose.Caller, refused http.Header) bool {
 }
 
 func (c *Credentials) key(caller *compose.Caller) string {
-	if !c.source.perCaller {
+	if !c.source.PerCaller {
 		return ""
 	}
 	return digest(caller)
@@ -189,20 +173,20 @@ func (c *Credentials) render(ctx context.Context, call *compose.Call, answer jso
 
 // secretsIn returns the Authorization header's credential, and each string of the source's answer
 // that went into a header. The rest of an answer, such as "Bearer", is too common to hide.
-func secretsIn(headers http.Header, given *grant) []string {
+func secretsIn(headers http.Header, given *Grant) []string {
 	var secrets []string
 	scheme, credential, ok := strings.Cut(headers.Get("Authorization"), " ")
 	if !ok {
 		scheme, credential = "", scheme
 	}
-	for _, text := range given.texts {
+	for _, text := range given.Texts {
 		for _, values := range headers {
 			if strings.Contains(values[0], text) && !strings.EqualFold(text, scheme) {
 				secrets = append(secrets, text)
 			}
 		}
 	}
-	return append(secrets, credential, given.password)
+	return append(secrets, credential, given.Password)
 }
 
 func isAnonymous(caller *compose.Caller) bool {

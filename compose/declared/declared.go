@@ -32,9 +32,7 @@ type compiler struct {
 // Compile returns a server of what env.Server declares, and reports to env.Problems. Call link
 // once Self has its answer, and before any request: it checks the tools that steps name.
 func Compile(ctx context.Context, env *compose.Env, options Options) (server compose.Server, link func()) {
-	c := compiler{env, options.Scripts, &steps.Planner{
-		Env: env, Client: rest.NewClient(env, env.Server.Defaults, options.Credentials), Self: options.Self,
-	}}
+	c := compiler{env, options.Scripts, steps.NewPlanner(env, options.Credentials, options.Self)}
 	var entries []compose.Entry
 	var lists []*resourceList
 	for _, source := range env.Server.Tools {

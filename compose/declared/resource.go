@@ -36,7 +36,7 @@ type resource struct {
 func (c *compiler) resource(ctx context.Context, source *config.Resource) (compose.Entry, *resourceList) {
 	r := &resource{
 		name: source.Name.Value, server: c.env.Name(), mimeType: source.MIMEType.Value, values: completions{},
-		output: schema.Compile(ctx, c.env, source.OutputSchema), isHTTP: source.HTTP != nil,
+		output: schema.Compile(ctx, c.env, source.OutputSchema), isHTTP: source.Action != nil,
 	}
 	kind, scope := compose.Resource, template.Scope{Roots: template.Params | template.Caller}
 	if strings.ContainsAny(source.URI.Value, "{}") && !c.env.Tree.Unresolved(source.URI.Value) {
@@ -66,7 +66,7 @@ func (c *compiler) resource(ctx context.Context, source *config.Resource) (compo
 	component := c.component(kind, cmp.Or(source.URI.Pos, source.Pos), &source.Listed, def)
 	component.URI = source.URI.Value
 	component.Digest = config.Fingerprint(source.Work, source.File.Data, r.mimeType, r.output.JSON())
-	if source.HTTP != nil || source.Steps != nil {
+	if source.Action != nil || source.Steps != nil {
 		component.Digest = config.Fingerprint(component.Digest, c.env.Server.Defaults)
 	}
 	entry := compose.Entry{Component: component, Handle: r.handle}

@@ -37,7 +37,7 @@ type tool struct {
 
 func (c *compiler) tool(ctx context.Context, source *config.Tool) compose.Entry {
 	t := &tool{
-		name: source.Name.Value, server: c.env.Name(), form: source.Result.Value, isHTTP: source.HTTP != nil, task: source.Task.Value,
+		name: source.Name.Value, server: c.env.Name(), form: source.Result.Value, isHTTP: source.Action != nil, task: source.Task.Value,
 		input: schema.Compile(ctx, c.env, source.InputSchema), output: schema.Compile(ctx, c.env, source.OutputSchema),
 		bareErrors: source.ErrorText.Value == "body",
 	}

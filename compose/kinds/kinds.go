@@ -2,8 +2,15 @@
 package kinds
 
 import (
+	"github.com/attache-mcp/attache/compose/credentials"
+	"github.com/attache-mcp/attache/compose/credentials/basic"
+	"github.com/attache-mcp/attache/compose/credentials/lookup"
+	"github.com/attache-mcp/attache/compose/credentials/oauth"
 	"github.com/attache-mcp/attache/compose/openapi"
 	"github.com/attache-mcp/attache/compose/proxy"
+	"github.com/attache-mcp/attache/compose/rest"
+	"github.com/attache-mcp/attache/compose/steps/httpstep"
+	"github.com/attache-mcp/attache/compose/steps/toolstep"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
@@ -11,4 +18,13 @@ import (
 var All = config.NewKinds(
 	proxy.Kinds,
 	openapi.Kinds,
+
+	rest.Kinds,
+	httpstep.Kinds,
+	toolstep.Kinds,
+
+	credentials.Kinds,
+	basic.Kinds,
+	oauth.Kinds,
+	lookup.Kinds,
 )

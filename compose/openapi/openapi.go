@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/match"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
@@ -23,7 +24,7 @@ func Tools(spec *config.Document, server *config.Server) []*yaml.Node {
 	if d == nil {
 		return nil
 	}
-	block, defaults := config.Find[*Settings](server.Sources), cmp.Or(server.Defaults, &config.Defaults{})
+	block, defaults := config.Find[*Settings](server.Sources), rest.DefaultsOf(server)
 	c := newConverter(d)
 	c.outputs = block.OutputSchemas.Or(true)
 	c.supply(server)

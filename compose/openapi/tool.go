@@ -13,6 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/attache-mcp/attache/compose/credentials"
+	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/native"
 )
@@ -31,8 +33,8 @@ func newConverter(d *document) *converter {
 }
 
 func (c *converter) supply(server *config.Server) {
-	defaults, credentials := cmp.Or(server.Defaults, &config.Defaults{}), cmp.Or(server.Credentials, &config.Credentials{})
-	for _, header := range slices.Concat(defaults.Headers, credentials.Headers) {
+	defaults := rest.DefaultsOf(server)
+	for _, header := range slices.Concat(defaults.Headers, credentials.SettingsOf(server).Headers) {
 		c.supplied[placeOf("header", header.Key.Value)] = true
 	}
 	for _, cookie := range defaults.Cookies {

@@ -13,7 +13,9 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/compose/rest"
+	"github.com/attache-mcp/attache/compose/steps/httpstep"
 	"github.com/attache-mcp/attache/compose/template"
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 	"github.com/attache-mcp/attache/internal/outbound"
 )
@@ -48,8 +50,8 @@ defaults: {`+cmp.Or(u.defaults, `base_url: "https://api.test/v1"`)+`}
 tools:
   - name: t
     http: `+u.http, "secret", secretValue, "base", "https://hidden.test/v1")
-	client := rest.NewClient(env, env.Server.Defaults, u.credentials)
-	call := client.Compile(t.Context(), template.Scope{Roots: template.Args | template.Caller}, env.Server.Tools[0].HTTP)
+	client := rest.NewClient(env, rest.DefaultsOf(env.Server), u.credentials)
+	call := client.Compile(t.Context(), template.Scope{Roots: template.Args | template.Caller}, &config.Find[*httpstep.Settings](env.Server.Tools[0].Action).HTTP)
 	call.CheckBudget(30 * time.Second)
 	return env, call
 }

@@ -119,7 +119,7 @@ func (c *Client) compileQuery(ctx context.Context, scope template.Scope, layers 
 		c.checkFields("query", block.Query)
 		sources = append(sources, block.Query)
 	}
-	keep, _ := latest(layers, func(h *config.HTTP) *config.Schema { return h.QuerySchema })
+	keep, _ := latest(layers, func(h *HTTP) *config.Schema { return h.QuerySchema })
 	return c.compileShape(ctx, scope, sources, keep)
 }
 
@@ -176,7 +176,7 @@ type payload struct {
 
 func (p *payload) hasFields() bool { return p.key == "form" || p.key == "multipart" }
 
-func payloadOf(block *config.HTTP) (key string, source config.Shape) {
+func payloadOf(block *HTTP) (key string, source config.Shape) {
 	switch {
 	case block.Form.IsSet():
 		return "form", block.Form
@@ -194,7 +194,7 @@ func (c *Client) compilePayload(ctx context.Context, scope template.Scope, layer
 	p, sources := payload{key: "body"}, make([]config.Shape, len(layers))
 	var keep *config.Schema
 	// A read inherits no body: the poll that follows a POST does not send that again.
-	method, from := latest(layers, func(h *config.HTTP) config.Text { return h.Method })
+	method, from := latest(layers, func(h *HTTP) config.Text { return h.Method })
 	if from = max(from, inCall); method.Or(http.MethodGet) != http.MethodGet && method.Value != http.MethodHead {
 		from = inDefaults
 	}

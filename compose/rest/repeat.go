@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/compose/template"
-	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -31,9 +30,9 @@ type page struct {
 	response *Response
 }
 
-func (c *Client) compileRepeat(ctx context.Context, scope template.Scope, layers layers, source *config.Repeat) *repeat {
+func (c *Client) compileRepeat(ctx context.Context, scope template.Scope, layers layers, source *Repeat) *repeat {
 	return &repeat{
-		next:    c.compile(ctx, scope, append(layers, cmp.Or(source.With, &config.HTTP{}))),
+		next:    c.compile(ctx, scope, append(layers, cmp.Or(source.With, &HTTP{}))),
 		while:   template.CompileCondition(c.env, scope, source.While),
 		collect: template.CompileValue(c.env, scope, source.Collect),
 		every:   source.Every.Value,

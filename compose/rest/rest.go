@@ -2,7 +2,6 @@
 package rest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -28,15 +27,15 @@ type Credentials interface {
 // Client compiles the http blocks of one server. No Call may run until all are compiled.
 type Client struct {
 	env         *compose.Env
-	defaults    *config.Defaults
+	defaults    *Defaults
 	credentials Credentials
 	// sites are the schemes and hosts that the blocks give literally.
 	sites []*url.URL
 }
 
-// NewClient returns a client whose calls start from defaults and carry credentials. Either may be nil.
-func NewClient(env *compose.Env, defaults *config.Defaults, credentials Credentials) *Client {
-	return &Client{env: env, defaults: cmp.Or(defaults, &config.Defaults{}), credentials: credentials}
+// NewClient returns a client whose calls start from defaults and carry credentials. The credentials may be nil.
+func NewClient(env *compose.Env, defaults *Defaults, credentials Credentials) *Client {
+	return &Client{env: env, defaults: defaults, credentials: credentials}
 }
 
 // Call is a compiled http block. It is safe for concurrent use.
@@ -67,10 +66,10 @@ const (
 )
 
 // layers holds the http blocks that make up a request, by layer.
-type layers []*config.HTTP
+type layers []*HTTP
 
 // latest returns a key's value from the last layer that gives it.
-func latest[T comparable](layers layers, key func(*config.HTTP) T) (value T, from layer) {
+func latest[T comparable](layers layers, key func(*HTTP) T) (value T, from layer) {
 	var unset T
 	for i, block := range layers {
 		if given := key(block); given != unset {
@@ -81,20 +80,20 @@ func latest[T comparable](layers layers, key func(*config.HTTP) T) (value T, fro
 }
 
 // Compile compiles an http block whose templates see scope, and reports to the Env's Problems.
-func (c *Client) Compile(ctx context.Context, scope template.Scope, block *config.HTTP) *Call {
+func (c *Client) Compile(ctx context.Context, scope template.Scope, block *HTTP) *Call {
 	layers := layers{&c.defaults.HTTP, block}
 	call := c.compile(ctx, scope, layers)
-	if source, _ := latest(layers, func(h *config.HTTP) *config.Repeat { return h.Repeat }); source != nil {
+	if source, _ := latest(layers, func(h *HTTP) *Repeat { return h.Repeat }); source != nil {
 		call.repeat = c.compileRepeat(ctx, scope.With(template.Response), layers, source)
 	}
 	return call
 }
 
 func (c *Client) compile(ctx context.Context, scope template.Scope, layers layers) *Call {
-	method, _ := latest(layers, func(h *config.HTTP) config.Text { return h.Method })
-	ok, _ := latest(layers, func(h *config.HTTP) config.Code { return h.OK })
-	timeout, _ := latest(layers, func(h *config.HTTP) config.Duration { return h.Timeout })
-	follow, _ := latest(layers, func(h *config.HTTP) config.Bool { return h.FollowRedirects })
+	method, _ := latest(layers, func(h *HTTP) config.Text { return h.Method })
+	ok, _ := latest(layers, func(h *HTTP) config.Code { return h.OK })
+	timeout, _ := latest(layers, func(h *HTTP) config.Duration { return h.Timeout })
+	follow, _ := latest(layers, func(h *HTTP) config.Bool { return h.FollowRedirects })
 
 	call := &Call{client: c, method: method.Or(http.MethodGet), timeout: timeout.Or(defaultTimeout), followRedirects: follow.Value}
 	call.target = c.compileTarget(scope, layers)

@@ -33,7 +33,7 @@ type retryPolicy struct {
 
 // compileRetry merges the retry keys of the layers. The loader has checked their values.
 func compileRetry(layers layers, problems *config.Problems) retryPolicy {
-	var retry config.Retry
+	var retry Retry
 	for _, layer := range layers {
 		if over := layer.Retry; over != nil {
 			retry.Pos = over.Pos

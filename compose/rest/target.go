@@ -37,7 +37,7 @@ type target struct {
 var hasScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`).MatchString
 
 func (c *Client) compileTarget(scope template.Scope, layers layers) target {
-	source, from := latest(layers, func(h *config.HTTP) config.Template { return h.URL })
+	source, from := latest(layers, func(h *HTTP) config.Template { return h.URL })
 	t := target{url: c.compileLocation(scope, source), layer: from}
 	if t.url.URL == nil || t.url.IsAbsolute() {
 		return t

@@ -24,12 +24,13 @@ const (
 // Outcome is what became of a step, or of one element of a for_each.
 type Outcome struct {
 	Body rest.Body
+	// Response, where set, is all that the step exposes, its body included.
+	Response interface{ Members() rawjson.Object }
+	Writes   Writes
 
-	state    state
-	response *rest.Response
+	state state
 	// members is what it exposes where it failed, or where it ended in an earlier round.
 	members  rawjson.Object
-	writes   writes
 	elements []Outcome
 }
 
@@ -38,8 +39,8 @@ func (o *Outcome) Members() rawjson.Object {
 	switch {
 	case o.members != nil || o.state != succeeded:
 		return o.members
-	case o.response != nil:
-		return o.response.Members()
+	case o.Response != nil:
+		return o.Response.Members()
 	}
 	return rawjson.Object{{Key: "body", Value: o.Body.JSON}}
 }
@@ -51,7 +52,7 @@ type note struct {
 	MediaType string         `json:"type,omitzero"`
 	Binary    bool           `json:"binary,omitzero"`
 	Empty     bool           `json:"empty,omitzero"`
-	Writes    writes         `json:"writes,omitzero"`
+	Writes    Writes         `json:"writes,omitzero"`
 }
 
 const notePrefix = "steps."
@@ -78,14 +79,14 @@ func (o *Outcome) note() jsontext.Value {
 	if o.state == unfinished {
 		return nil
 	}
-	n := note{o.state, o.Members().JSON(), o.Body.MediaType, o.Body.Binary, o.Body.Empty, o.writes}
+	n := note{o.state, o.Members().JSON(), o.Body.MediaType, o.Body.Binary, o.Body.Empty, o.Writes}
 	encoded, _ := json.Marshal(n, anyNames, jsontext.AllowInvalidUTF8(true)) // every part is valid
 	return encoded
 }
 
 // recall restores the outcome of a step or an element that ended in an earlier round, if it did.
 func (r *Run) recall(name string, out *Outcome) bool {
-	if !r.plan.callsTools {
+	if r.plan.calls == nil {
 		return false
 	}
 	var n note
@@ -94,26 +95,30 @@ func (r *Run) recall(name string, out *Outcome) bool {
 	}
 	members := rawjson.Split(n.Members)
 	body := rest.Body{JSON: members.Get("body"), MediaType: n.MediaType, Binary: n.Binary, Empty: n.Empty}
-	*out = Outcome{Body: body, state: n.State, members: members, writes: n.Writes}
+	*out = Outcome{Body: body, state: n.State, members: members, Writes: n.Writes}
 	return true
 }
 
-// writes is what a step has done to its upstream. Possible means that a write was sent and its
+// Writes is what a step has done to its upstream. Possible means that a write was sent and its
 // answer never came.
-type writes struct {
+type Writes struct {
 	Done     bool `json:"done,omitzero"`
 	Possible bool `json:"possible,omitzero"`
 }
 
-func (w *writes) add(other writes) { *w = writes{w.Done || other.Done, w.Possible || other.Possible} }
+func (w *Writes) add(other Writes) { *w = Writes{w.Done || other.Done, w.Possible || other.Possible} }
 
-// writesKey holds, in the context of a tool that a step calls, that step's writes.
 type writesKey struct{}
 
+// WithWrites returns the context for a tool that a step calls, whose own steps then add to writes.
+func WithWrites(ctx context.Context, writes *Writes) context.Context {
+	return context.WithValue(ctx, writesKey{}, writes)
+}
+
 func (r *Run) reportWrites(ctx context.Context) {
-	if outer, ok := ctx.Value(writesKey{}).(*writes); ok && !r.plan.owner.ReadOnly {
+	if outer, ok := ctx.Value(writesKey{}).(*Writes); ok && !r.plan.owner.ReadOnly {
 		for i := range r.outcomes {
-			outer.add(r.outcomes[i].writes)
+			outer.add(r.outcomes[i].Writes)
 		}
 	}
 }
@@ -127,10 +132,10 @@ func (r *Run) Explain(err error) error {
 	var done, possible []string
 	for i, s := range r.plan.steps {
 		out := &r.outcomes[i]
-		if out.writes.Done {
+		if out.Writes.Done {
 			done = append(done, s.name+out.share())
 		}
-		if out.writes.Possible && out.state != succeeded {
+		if out.Writes.Possible && out.state != succeeded {
 			possible = append(possible, s.name)
 		}
 	}
@@ -150,7 +155,7 @@ func (o *Outcome) share() string {
 	}
 	count := 0
 	for i := range o.elements {
-		if o.elements[i].writes.Done {
+		if o.elements[i].Writes.Done {
 			count++
 		}
 	}

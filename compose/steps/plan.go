@@ -15,41 +15,48 @@ import (
 
 const defaultConcurrency = 8
 
-// Planner compiles the plans of one server.
+// Planner compiles the plans of one server, and holds what their steps share.
 type Planner struct {
-	Env    *compose.Env
-	Client *rest.Client
+	Env *compose.Env
+	// Credentials is nil for a server that has none. Client adds them, and the server's defaults.
+	Credentials rest.Credentials
+	Client      *rest.Client
 	// Self returns the server whose tools a step can call. It is first used by Link.
 	Self func() compose.Server
 
-	// callers are the plans that have a tool step.
+	// callers are the plans that call a tool.
 	callers []*Plan
+}
+
+// NewPlanner returns the planner of env.Server.
+func NewPlanner(env *compose.Env, credentials rest.Credentials, self func() compose.Server) *Planner {
+	return &Planner{Env: env, Credentials: credentials, Client: rest.NewClient(env, rest.DefaultsOf(env.Server), credentials), Self: self}
 }
 
 // Owner is the tool, the resource or the list that a plan belongs to.
 type Owner struct {
-	// Name is what its http call is bound as.
+	// Name is the step name of its action, where it has one in place of steps.
 	Name string
 	// Scope is what its templates see, apart from the steps.
 	Scope  template.Scope
 	IsTool bool
 	// ReadOnly says that none of its steps writes, whatever their methods.
 	ReadOnly bool
-	// TextOnly says that the body of its http call is only passed on, as text.
+	// TextOnly says that the body of that action is only passed on, as text.
 	TextOnly bool
 }
 
 // Plan is compiled steps. It is safe for concurrent use.
 type Plan struct {
-	planner *Planner
-	owner   Owner
-	scope   template.Scope
+	owner Owner
+	scope template.Scope
 	// steps are in the order in which one at a time would run them.
 	steps    []*step
 	schedule schedule
-	// implicit is set where the one step is an http block, which has no name of its own to report.
-	implicit   bool
-	callsTools bool
+	// implicit is set where the one step is the work's own action, which has no name to report.
+	implicit bool
+	// calls names the tools that the steps call.
+	calls []config.Text
 }
 
 type step struct {
@@ -60,17 +67,13 @@ type step struct {
 	continueOnError bool
 	forEach         *template.JSON
 	concurrency     int
-
-	http *rest.Call
-	tool *toolCall
+	action          Action
 }
 
-// Compile compiles the http block or the steps of a piece of work, which may have neither.
+// Compile compiles the action or the steps of a piece of work, which may have neither.
 func (p *Planner) Compile(ctx context.Context, owner Owner, work *config.Work) *Plan {
-	plan, sources := &Plan{planner: p, owner: owner}, work.Steps
-	if work.HTTP != nil && len(sources) == 0 {
-		plan.implicit, sources = true, []*config.Step{{Name: config.Text{Value: owner.Name}, HTTP: work.HTTP}}
-	}
+	sources := work.AllSteps(owner.Name)
+	plan := &Plan{owner: owner, implicit: len(sources) > len(work.Steps)}
 	var names []string
 	for _, source := range sources {
 		p.checkName(source.Name, names)
@@ -89,7 +92,6 @@ func (p *Planner) Compile(ctx context.Context, owner Owner, work *config.Work) *
 	for i, source := range sources {
 		scope.Reads = &reads[i]
 		plan.steps = append(plan.steps, p.compileStep(ctx, scope, source))
-		plan.callsTools = plan.callsTools || source.Tool != nil
 		for _, need := range source.DependsOn {
 			if !slices.Contains(names, need.Value) {
 				p.Env.Problems.Errorf(need.Pos, "%q is not a step: expected one of %s%s", need.Value, strings.Join(names, ", "), config.Suggest(need.Value, names))
@@ -117,7 +119,12 @@ func (p *Planner) Compile(ctx context.Context, owner Owner, work *config.Work) *
 	if work.Parallel.Value {
 		plan.schedule.width = len(plan.steps)
 	}
-	if plan.callsTools {
+	for _, reach := range work.Reaches(p.Env.Server) {
+		if reach.Tool.IsSet() {
+			plan.calls = append(plan.calls, reach.Tool)
+		}
+	}
+	if plan.calls != nil {
 		p.callers = append(p.callers, plan)
 	}
 	return plan
@@ -125,7 +132,7 @@ func (p *Planner) Compile(ctx context.Context, owner Owner, work *config.Work) *
 
 func bodyOnly(sources []*config.Step) (names []string) {
 	for _, source := range sources {
-		if source.Tool != nil || source.ForEach.IsSet() {
+		if settings := config.Find[Settings](source.Action); settings != nil && settings.BodyOnly() || source.ForEach.IsSet() {
 			names = append(names, source.Name.Value)
 		}
 	}
@@ -151,11 +158,10 @@ func (p *Planner) compileStep(ctx context.Context, scope template.Scope, source 
 			p.Env.Problems.Errorf(source.ForEach.Pos, "for_each: expected a list, or a ${…} placeholder that gives one")
 		}
 	}
-	if source.HTTP != nil {
-		s.http = p.Client.Compile(ctx, inner, source.HTTP)
-	}
-	if source.Tool != nil {
-		s.tool = p.compileToolCall(inner, source.Tool)
+	for _, block := range source.Action { // more than one is an error already, and each may have others
+		if settings, ok := block.Value.(Settings); ok {
+			s.action = settings.Compile(ctx, p, inner)
+		}
 	}
 	s.condition = template.CompileCondition(p.Env, scope.With(template.Rule), source.Condition)
 	return s
@@ -191,11 +197,11 @@ func (p *Plan) names() []string {
 	return names
 }
 
-// LongestAttempt returns the longest http.timeout of any step.
+// LongestAttempt returns the longest timeout of any step.
 func (p *Plan) LongestAttempt() (longest time.Duration) {
 	for _, s := range p.steps {
-		if s.http != nil {
-			longest = max(longest, s.http.Timeout())
+		if timed, ok := s.action.(Timed); ok {
+			longest = max(longest, timed.Timeout())
 		}
 	}
 	return longest
@@ -204,8 +210,8 @@ func (p *Plan) LongestAttempt() (longest time.Duration) {
 // CheckBudget warns of retries that cannot begin within the whole call's timeout.
 func (p *Plan) CheckBudget(budget time.Duration) {
 	for _, s := range p.steps {
-		if s.http != nil {
-			s.http.CheckBudget(budget)
+		if timed, ok := s.action.(Timed); ok {
+			timed.CheckBudget(budget)
 		}
 	}
 }

@@ -27,13 +27,18 @@ func newProgress(plan *Plan, client compose.Client) *progress {
 	if len(plan.steps) == 0 || client == nil || !client.Terms().Progress {
 		return nil
 	}
-	if slices.ContainsFunc(plan.steps, func(s *step) bool { return s.forEach != nil || s.http != nil && s.http.Repeats() }) {
+	if slices.ContainsFunc(plan.steps, (*step).repeats) {
 		return &progress{client: client}
 	}
 	if len(plan.steps) == 1 {
 		return nil // the result says as much, and without it the reply needs no stream
 	}
 	return &progress{client: client, total: strconv.AppendInt(nil, int64(len(plan.steps)), 10)}
+}
+
+func (s *step) repeats() bool {
+	timed, ok := s.action.(Timed)
+	return s.forEach != nil || ok && timed.Repeats()
 }
 
 func (p *progress) ended(name string, how state) {

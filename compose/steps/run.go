@@ -11,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
-	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -72,18 +71,20 @@ func (r *Run) step(ctx context.Context, i int) error {
 			vars.Steps = append(vars.Steps, template.StepValue{Name: r.plan.steps[read].name, Value: r.outcomes[read].Members()})
 		}
 	}
-	switch runs, err := r.admit(ctx, s, vars); {
+	runs, err := r.shouldRun(ctx, s, vars)
+	switch {
 	case err != nil:
-		return r.blame(s, err)
+		return r.stepError(s, err)
 	case !runs:
 		out.state = skipped
 		r.trace(compose.EventSkip, s.name, time.Now(), nil)
 	default:
-		if err = r.perform(ctx, s, s.name, vars, out); err == nil {
+		err = r.perform(ctx, s, s.name, vars, out)
+		if err == nil {
 			break
 		}
 		if !s.continueOnError || isFatal(ctx, err) {
-			return r.blame(s, err)
+			return r.stepError(s, err)
 		}
 		// The text may become part of a successful result, in which nothing else hides secrets.
 		out.state, out.members = failed, rawjson.Object{{Key: "error", Value: rawjson.String(vars.Request.Secrets.Hide(err.Error()))}}
@@ -92,8 +93,8 @@ func (r *Run) step(ctx context.Context, i int) error {
 	return nil
 }
 
-// admit reports whether a step is to run, and fails if it should but has nothing to run against.
-func (r *Run) admit(ctx context.Context, s *step, vars *template.Vars) (bool, error) {
+// shouldRun reports whether a step is to run, and fails if it should but has nothing to run against.
+func (r *Run) shouldRun(ctx context.Context, s *step, vars *template.Vars) (bool, error) {
 	if s.condition != nil {
 		holds, err := s.condition.Eval(ctx, vars)
 		if err != nil {
@@ -114,7 +115,7 @@ func (r *Run) admit(ctx context.Context, s *step, vars *template.Vars) (bool, er
 	return true, nil
 }
 
-func (r *Run) blame(s *step, err error) error {
+func (r *Run) stepError(s *step, err error) error {
 	if r.plan.implicit {
 		return fmt.Errorf("%s: %w", s.name, err)
 	}
@@ -137,14 +138,9 @@ func (r *Run) perform(ctx context.Context, s *step, name string, vars *template.
 		err = context.Cause(ctx)
 	case s.forEach != nil && name == s.name:
 		err = r.forEach(ctx, s, vars, out)
-	case s.tool != nil:
-		err = s.tool.call(ctx, r.plan.planner.Self(), vars, name, out)
 	default:
-		use := rest.Use{Step: name, Unread: r.plan.implicit && r.plan.owner.TextOnly, Repeating: r.progress.repeating(name)}
-		if out.response, err = s.http.Do(ctx, vars, &use); err == nil {
-			out.Body = out.response.Body
-		}
-		out.writes = writes{Done: use.Wrote, Possible: use.MayHaveWritten}
+		in := Input{Name: name, Vars: vars, TextOnly: r.plan.implicit && r.plan.owner.TextOnly, Repeating: r.progress.repeating(name)}
+		err = s.action.Do(ctx, in, out)
 	}
 	if err == nil {
 		out.state = succeeded
@@ -176,7 +172,7 @@ func (r *Run) forEach(ctx context.Context, s *step, vars *template.Vars, out *Ou
 	})
 	bodies := make([]jsontext.Value, len(items))
 	for i := range out.elements {
-		out.writes.add(out.elements[i].writes)
+		out.Writes.add(out.elements[i].Writes)
 		bodies[i] = out.elements[i].Body.JSON
 	}
 	if err == nil {

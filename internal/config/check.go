@@ -14,6 +14,7 @@ type Checker struct {
 	*Problems
 	tree  *Tree
 	names map[string]Pos
+	limit timeLimit
 
 	// Server is the server being checked.
 	Server *Server
@@ -59,14 +60,6 @@ func ListKey[T any](key string, list []T, parent Pos) Given {
 	return Given{key, parent}
 }
 
-// block is a key that holds a pointer to a struct.
-func block[T any](key string, value *T, pos func(*T) Pos) Given {
-	if value == nil {
-		return Given{key: key}
-	}
-	return Given{key, pos(value)}
-}
-
 // AtMostOne reports keys that exclude each other, and whether any of them is set.
 func (c *Checker) AtMostOne(keys ...Given) bool {
 	set := slices.DeleteFunc(slices.Clone(keys), func(g Given) bool { return !g.isSet() })
@@ -83,7 +76,7 @@ func (c *Checker) ExactlyOne(mapping Pos, what string, keys ...Given) {
 		names = append(names, g.key)
 	}
 	if !c.AtMostOne(keys...) && !c.Attempted(mapping, names...) {
-		c.Errorf(mapping, "%s needs one of %s", what, orList(names))
+		c.Errorf(mapping, "%s needs one of %s", what, OrList(names))
 	}
 }
 
@@ -120,13 +113,16 @@ var (
 // has been reported, so the key should not also be called missing.
 func (c *Checker) Attempted(mapping Pos, keys ...string) bool { return c.attempted(mapping, keys...) }
 
+// Fits reports whether text has the form.
+func (f Form) Fits(text string) bool { return f.pattern.MatchString(text) }
+
 // Known reports whether a text was given and has its final value.
 func (c *Checker) Known(text Text) bool { return text.IsSet() && !c.isUnresolved(text.Value) }
 
 // Matches reports each text that does not have the form.
 func (c *Checker) Matches(key string, want Form, texts ...Text) {
 	for _, text := range texts {
-		if c.Known(text) && !want.pattern.MatchString(text.Value) {
+		if c.Known(text) && !want.Fits(text.Value) {
 			c.Errorf(text.Pos, "%s: expected %s, found %q", key, want.want, text.Value)
 		}
 	}
@@ -140,7 +136,7 @@ func (c *Checker) url(key string, text Text, schemes ...string) *url.URL {
 	}
 	parsed, err := url.Parse(text.Value)
 	if err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Hostname() == "" && parsed.Scheme != "unix" {
-		c.Errorf(text.Pos, "%s: expected a URL that starts with %s://", key, orList(schemes))
+		c.Errorf(text.Pos, "%s: expected a URL that starts with %s://", key, OrList(schemes))
 		return nil
 	}
 	return parsed

@@ -1,8 +1,8 @@
 package config
 
 import (
+	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -18,9 +18,10 @@ var (
 	maxTaskTimeout = timeLimit{time.Hour, "1h"}
 )
 
-func (c *Checker) timeout(timeout Duration, limit timeLimit) {
-	if timeout.Value > limit.longest {
-		c.Errorf(timeout.Pos, "timeout: expected at most %s", limit.text)
+// Timeout checks a timeout against the longest that the call being checked may take.
+func (c *Checker) Timeout(timeout Duration) {
+	if timeout.Value > c.limit.longest {
+		c.Errorf(timeout.Pos, "timeout: expected at most %s", c.limit.text)
 	}
 }
 
@@ -28,7 +29,7 @@ func (c *Checker) tool(t *Tool) {
 	c.Matches("name", nameForm, t.Name)
 	c.listing(&t.Listed)
 	c.annotations(t.Annotations)
-	c.schemaSources(t.InputSchema, t.OutputSchema)
+	c.Schemas(t.InputSchema, t.OutputSchema)
 	limit := maxTimeout
 	if t.Task.Value || c.Attempted(t.Pos, "task") {
 		limit = maxTaskTimeout
@@ -58,7 +59,8 @@ func (c *Checker) annotations(annotations Data) {
 	}
 }
 
-func (c *Checker) schemaSources(schemas ...*Schema) {
+// Schemas checks where schemas come from. Any may be nil.
+func (c *Checker) Schemas(schemas ...*Schema) {
 	for _, schema := range schemas {
 		if schema != nil && schema.Registry != nil {
 			c.Requests(schema.Pos)
@@ -66,8 +68,6 @@ func (c *Checker) schemaSources(schemas ...*Schema) {
 		}
 	}
 }
-
-func httpKey(call *HTTP) Given { return block("http", call, func(h *HTTP) Pos { return h.Pos }) }
 
 // work checks the Work of the mapping at pos. others are further keys that could give the value.
 func (c *Checker) work(pos Pos, what string, w *Work, limit timeLimit, others ...Given) {
@@ -77,72 +77,18 @@ func (c *Checker) work(pos Pos, what string, w *Work, limit timeLimit, others ..
 	} else if w.Steps != nil && !c.Attempted(pos, "steps") {
 		c.Errorf(pos, "steps: expected at least one step")
 	}
-	c.ExactlyOne(pos, what, append([]Given{{"static", w.Static.Pos}, httpKey(w.HTTP), steps}, others...)...)
+	c.ExactlyOne(pos, what, slices.Concat([]Given{Key("static", w.Static.Pos)}, c.Keys(InWork, w.Action), []Given{steps}, others)...)
 	c.Needs(pos, steps, Key("parallel", w.Parallel.Pos))
-	c.timeout(w.Timeout, limit)
-	if w.HTTP != nil {
-		c.call(w.HTTP, limit)
-	}
+	c.limit = limit
+	c.Timeout(w.Timeout)
+	c.Blocks(w.Action)
 	for _, step := range w.Steps {
-		c.ExactlyOne(step.Pos, "a step", httpKey(step.HTTP), block("tool", step.Tool, func(t *ToolCall) Pos { return t.Pos }))
+		c.ExactlyOne(step.Pos, "a step", c.Keys(InStep, step.Action)...)
 		c.Needs(step.Pos, Key("for_each", step.ForEach.Pos), Key("concurrency", step.Concurrency.Pos))
-		if step.HTTP != nil {
-			c.call(step.HTTP, limit)
-		}
+		c.Blocks(step.Action)
 	}
 	if r := w.Response; r != nil {
 		c.ExactlyOne(r.Pos, "response", Key("template", r.Template.Pos), Key("js", r.JS.Pos), Key("lua", r.Lua.Pos))
-	}
-}
-
-// call checks an http block that stands for a request of its own.
-func (c *Checker) call(h *HTTP, limit timeLimit) {
-	c.Requests(h.Pos)
-	c.UsesDefaults = true
-	if defaults := c.Server.Defaults; !h.URL.IsSet() && (defaults == nil || !defaults.URL.IsSet()) && !c.Attempted(h.Pos, "url") {
-		c.Errorf(h.Pos, `missing the required key "url"`)
-	}
-	c.request(h, limit)
-}
-
-var (
-	methodForm    = NewForm(`^[A-Za-z][A-Za-z_-]*$`, "an HTTP method")
-	commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"}
-	retryCauses   = []string{"connect_error", "timeout"}
-)
-
-// request checks http keys, wherever they stand.
-func (c *Checker) request(h *HTTP, limit timeLimit) {
-	c.method(&h.Method)
-	c.AtMostOne(Key("body", h.Body.Pos), Key("body_base64", h.BodyBase64.Pos), Key("form", h.Form.Pos), Key("multipart", h.Multipart.Pos))
-	c.schemaSources(h.QuerySchema, h.BodySchema)
-	c.timeout(h.Timeout, limit)
-	if h.Retry != nil {
-		for _, cause := range h.Retry.RetryOn {
-			if status, _ := strconv.Atoi(cause.Value); c.Known(cause) && !slices.Contains(retryCauses, cause.Value) && (status < 100 || status > 599) {
-				c.Errorf(cause.Pos, "retry_on: expected connect_error, timeout or a status code, found %q%s", cause.Value, Suggest(cause.Value, retryCauses))
-			}
-		}
-	}
-	if h.Repeat != nil && h.Repeat.With != nil {
-		if nested := h.Repeat.With.Repeat; nested != nil {
-			c.Errorf(nested.Pos, "repeat has no effect inside with")
-		}
-		c.request(h.Repeat.With, limit)
-	}
-}
-
-func (c *Checker) method(method *Text) {
-	if !c.Known(*method) {
-		return
-	}
-	c.Matches("method", methodForm, *method)
-	written := method.Value
-	method.Value = strings.ToUpper(written)
-	if method.Value == "CONNECT" {
-		c.Errorf(method.Pos, "method: CONNECT opens a tunnel, which a tool cannot use")
-	} else if methodForm.pattern.MatchString(written) && !slices.Contains(commonMethods, method.Value) {
-		c.Warnf(method.Pos, "%q is not a common HTTP method%s", written, Suggest(written, commonMethods))
 	}
 }
 
@@ -151,14 +97,14 @@ var uriForm = NewForm(`^([A-Za-z][A-Za-z0-9+.-]*:|/)\S*$`, "a URI with a scheme,
 func (c *Checker) resource(r *Resource) {
 	c.listing(&r.Listed)
 	c.Matches("uri", uriForm, r.URI)
-	c.schemaSources(r.OutputSchema)
+	c.Schemas(r.OutputSchema)
 	c.work(r.Pos, "a resource", &r.Work, maxTimeout, Key("file", r.File.Pos))
 	if r.List != nil {
 		c.work(r.List.Pos, "list", &r.List.Work, maxTimeout)
 	}
 	if c.Known(r.URI) && !strings.Contains(r.URI.Value, "{") {
-		c.Needs(r.Pos, Given{key: "a {capture} in uri"},
-			ListKey("values", r.Values, r.Pos), block("list", r.List, func(l *ResourceList) Pos { return l.Pos }))
+		list := cmp.Or(r.List, &ResourceList{})
+		c.Needs(r.Pos, Given{key: "a {capture} in uri"}, ListKey("values", r.Values, r.Pos), Key("list", list.Pos))
 	}
 }
 

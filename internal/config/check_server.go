@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"strings"
 )
 
 // checkServer checks a server and those below it. mountedAt stands for a name that was not written.
@@ -29,7 +28,8 @@ func (c *Checker) checkServer(s *Server, mountedAt Pos) {
 	for _, prompt := range s.Prompts {
 		c.prompt(prompt)
 	}
-	c.blocks(s.Sources)
+	c.limit = maxTaskTimeout
+	c.Blocks(s.Sources)
 	c.requestSettings(s)
 	for _, mount := range s.Mounts {
 		c.mount(mount)
@@ -44,15 +44,17 @@ func (c *Checker) Requests(pos Pos) { c.FirstRequest = cmp.Or(c.FirstRequest, po
 func (c *Checker) requestSettings(s *Server) {
 	if s.Credentials != nil {
 		if c.FirstRequest == (Pos{}) {
-			c.unused(s.Credentials.Pos, "credentials has no effect: this server makes no HTTP request")
+			c.unused(s.Credentials[0].Pos, "credentials has no effect: this server makes no HTTP request")
 		}
-		c.credentials(s.Credentials)
+		c.limit = maxTimeout
+		c.Blocks(s.Credentials)
 	}
 	if s.Defaults != nil {
 		if !c.UsesDefaults {
-			c.unused(s.Defaults.Pos, "defaults has no effect: this server has no http call")
+			c.unused(s.Defaults[0].Pos, "defaults has no effect: this server has no http call")
 		}
-		c.request(&s.Defaults.HTTP, maxTaskTimeout)
+		c.limit = maxTaskTimeout
+		c.Blocks(s.Defaults)
 	}
 	if s.Egress != nil {
 		c.egress(s.Egress)
@@ -73,38 +75,6 @@ func (c *Checker) unused(pos Pos, message string) {
 		c.Warnf(pos, "%s", message)
 	}
 }
-
-func (c *Checker) credentials(cr *Credentials) {
-	hasSource := c.AtMostOne(
-		block("basic", cr.Basic, func(b *Basic) Pos { return b.Pos }),
-		block("client_credentials", cr.ClientCredentials, func(o *OAuthClient) Pos { return o.Pos }),
-		block("token_exchange", cr.TokenExchange, func(o *OAuthClient) Pos { return o.Pos }),
-		block("lookup", cr.Lookup, func(l *Lookup) Pos { return l.Pos }),
-	)
-	if (!hasSource || cr.Lookup != nil) && len(cr.Headers) == 0 && !c.Attempted(cr.Pos, "headers", "basic", "client_credentials", "token_exchange", "lookup") {
-		c.Errorf(cr.Pos, "credentials needs headers, unless it has basic, client_credentials or token_exchange")
-	}
-	if cr.Basic != nil && c.Known(cr.Basic.Username) && strings.Contains(cr.Basic.Username.Value, ":") {
-		c.Errorf(cr.Basic.Username.Pos, "username: Basic authorization allows no colon in it")
-	}
-	if cr.ClientCredentials != nil {
-		c.oauthClient(cr.ClientCredentials)
-	}
-	if cr.TokenExchange != nil {
-		c.oauthClient(cr.TokenExchange)
-	}
-	if cr.Lookup != nil && cr.Lookup.HTTP != nil {
-		c.call(cr.Lookup.HTTP, maxTimeout)
-	}
-}
-
-func (c *Checker) oauthClient(client *OAuthClient) {
-	c.Requests(client.Pos)
-	c.WebURL("token_url", client.TokenURL)
-	c.Matches("resource", resourceForm, client.Resource)
-}
-
-var resourceForm = NewForm(`^[A-Za-z][A-Za-z0-9+.-]*:[^#\s]+$`, "an absolute URI with no fragment")
 
 var uriFormatForm = NewForm(`^[^{}]*(\{prefix\}[^{}]*)*\{uri\}[^{}]*(\{prefix\}[^{}]*)*$`, "text with {uri} once, such as {prefix}+{uri}")
 

@@ -3,11 +3,19 @@ package config
 // Work is how a tool, a resource or a resource's list gets its value.
 type Work struct {
 	Static   Shape     `key:"static" doc:"The value itself, as a template."`
-	HTTP     *HTTP     `key:"http" doc:"One upstream call."`
+	Action   Blocks    `kinds:"work"`
 	Steps    []*Step   `key:"steps" doc:"Several calls."`
 	Parallel Bool      `key:"parallel" doc:"Start each step once it has nothing to wait for."`
 	Timeout  Duration  `key:"timeout" min:"1ms" doc:"For the whole call. Default: 30s; at most 5m, or 1h for a task."`
 	Response *Response `key:"response" doc:"Shapes the value from the steps."`
+}
+
+// AllSteps returns the steps or, where the work is a single action, that as a step with the name.
+func (w *Work) AllSteps(name string) []*Step {
+	if w.Action != nil && len(w.Steps) == 0 {
+		return []*Step{{Name: Text{Value: name}, Action: w.Action}}
+	}
+	return w.Steps
 }
 
 // Listed is what tools, resources and prompts have in common.
@@ -53,69 +61,16 @@ type Registry struct {
 	Headers Map[Text] `key:"headers" doc:"Sent to the registry."`
 }
 
-// HTTP is one upstream call, as written: the server's defaults are not merged in.
-type HTTP struct {
-	Pos             Pos
-	URL             Template      `key:"url" doc:"Absolute, or a path appended to base_url."`
-	Method          Text          `key:"method" doc:"Default: GET."` // the loader makes it upper case
-	Headers         Map[Template] `key:"headers" doc:"Header templates."`
-	Cookies         Map[Template] `key:"cookies" doc:"Cookie templates, joined into one header."`
-	Query           Shape         `key:"query" doc:"Query templates. An array repeats its key; an object becomes key[sub]=value."`
-	Body            Shape         `key:"body" doc:"A JSON template, or text with another content-type."`
-	BodyBase64      Shape         `key:"body_base64" doc:"The body's bytes, in base64, in place of body."`
-	Form            Shape         `key:"form" doc:"A URL-encoded form, in place of body."`
-	Multipart       Shape         `key:"multipart" doc:"A multipart form, in place of body."`
-	QuerySchema     *Schema       `key:"query_schema" doc:"Send only this schema's properties in the query."`
-	BodySchema      *Schema       `key:"body_schema" doc:"Send only this schema's properties in the body."`
-	OK              Code          `key:"ok" doc:"CEL over response: is this a success? Default: a 2xx."`
-	Timeout         Duration      `key:"timeout" min:"1ms" doc:"For one attempt. Default: 30s."`
-	FollowRedirects Bool          `key:"follow_redirects" doc:"Follow up to 10 redirects."`
-	Retry           *Retry        `key:"retry" doc:"When to send the request again."`
-	Repeat          *Repeat       `key:"repeat" doc:"Paging and polling."`
-}
-
-// Defaults is what a server's calls start from.
-type Defaults struct {
-	HTTP
-	BaseURL Template `key:"base_url" doc:"What a url that is a path is appended to."`
-}
-
-// Retry says when a request is sent again.
-type Retry struct {
-	Pos         Pos
-	MaxAttempts Int      `key:"max_attempts" min:"1" max:"16" doc:"Default: 1."`
-	RetryOn     []Text   `key:"retry_on" doc:"connect_error, timeout or status codes."`
-	Backoff     Duration `key:"backoff" doc:"The first wait, which doubles up to 5s. Default: 100ms."`
-}
-
-// Repeat pages or polls.
-type Repeat struct {
-	Pos     Pos
-	While   Code     `key:"while,required" doc:"CEL over response: is there more?"`
-	With    *HTTP    `key:"with" doc:"The http keys of the next request."`
-	Collect Template `key:"collect" doc:"The array to gather from each response. Default: keep the last body."`
-	Every   Duration `key:"every" doc:"The wait between requests."`
-	Max     Int      `key:"max" min:"1" doc:"The most requests; needing more fails. Default: 20."`
-}
-
 // Step is one call of a workflow.
 type Step struct {
 	Pos             Pos
-	Name            Text      `key:"name,required" doc:"Templates read the step as steps.NAME."`
-	DependsOn       []Text    `key:"depends_on" doc:"Steps that must succeed first."`
-	Condition       Code      `key:"condition" doc:"CEL: the step is skipped where this is false."`
-	ContinueOnError Bool      `key:"continue_on_error" doc:"Go on if the step fails."`
-	ForEach         Shape     `key:"for_each" doc:"An array; the step runs for each element, with item and index."`
-	Concurrency     Int       `key:"concurrency" min:"1" doc:"How many elements run at once. Default: 8."`
-	HTTP            *HTTP     `key:"http" doc:"An upstream call."`
-	Tool            *ToolCall `key:"tool" doc:"A call to a tool of this server or one that it mounts."`
-}
-
-// ToolCall is a step that calls another tool in process.
-type ToolCall struct {
-	Pos       Pos
-	Name      Text  `key:"name,required" doc:"The tool to call."`
-	Arguments Shape `key:"arguments" doc:"Its arguments, as a template."`
+	Name            Text   `key:"name,required" doc:"Templates read the step as steps.NAME."`
+	DependsOn       []Text `key:"depends_on" doc:"Steps that must succeed first."`
+	Condition       Code   `key:"condition" doc:"CEL: the step is skipped where this is false."`
+	ContinueOnError Bool   `key:"continue_on_error" doc:"Go on if the step fails."`
+	ForEach         Shape  `key:"for_each" doc:"An array; the step runs for each element, with item and index."`
+	Concurrency     Int    `key:"concurrency" min:"1" doc:"How many elements run at once. Default: 8."`
+	Action          Blocks `kinds:"step"`
 }
 
 // Response shapes a value from the steps.

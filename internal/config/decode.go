@@ -165,7 +165,7 @@ func (d *decoder) unknownKey(mapping Pos, key *yaml.Node, structs []reflect.Valu
 		d.loader.attempts.Store(attempt{mapping, meant}, true)
 		d.errorf(key, "unknown key %q; did you mean %q?", key.Value, meant)
 	} else {
-		d.errorf(key, "unknown key %q; expected %s", key.Value, orList(keys))
+		d.errorf(key, "unknown key %q; expected %s", key.Value, OrList(keys))
 	}
 }
 
@@ -207,7 +207,7 @@ func (d *decoder) scalar(node *yaml.Node, into reflect.Value, f *field) bool {
 	case text == "" && f.required:
 		return d.errorf(node, "%s must not be empty", f.key)
 	case len(f.enum) > 0 && !slices.Contains(f.enum, text):
-		return d.errorf(node, "%s: expected %s, found %s%s", f.key, orList(f.enum), describe(node), Suggest(node.Value, f.enum))
+		return d.errorf(node, "%s: expected %s, found %s%s", f.key, OrList(f.enum), describe(node), Suggest(node.Value, f.enum))
 	case value.CanInt() && !f.admits(value):
 		return d.mismatch(node, f, f.bounds())
 	}

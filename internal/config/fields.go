@@ -54,7 +54,7 @@ func (l *layout) add(kinds *Kinds, typ reflect.Type, parent []int) {
 				min:  f.Tag.Get("min"), max: f.Tag.Get("max"), doc: f.Tag.Get("doc"),
 			})
 		case f.Type == reflect.TypeFor[Blocks]():
-			for rank, kind := range kinds.in(Place(f.Tag.Get("kinds"))) {
+			for rank, kind := range kinds.byPlace[Place(f.Tag.Get("kinds"))] {
 				l.fields = append(l.fields, field{key: kind.key, doc: kind.doc, typ: kind.typ, index: index, rank: rank})
 			}
 		case f.Name == "Pos" && f.Type == reflect.TypeFor[Pos]():

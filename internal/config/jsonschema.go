@@ -81,10 +81,10 @@ func (g *generator) of(typ reflect.Type, f *field) object {
 	return scalarSchema(typ, f)
 }
 
-// definitionName is the type's name, unless its Pos field gives another in the tag definition:"…".
+// definitionName is the type's name, unless its first field gives another in the tag definition:"…".
 func definitionName(typ reflect.Type) string {
-	if pos, _ := typ.FieldByName("Pos"); pos.Tag.Get("definition") != "" {
-		return pos.Tag.Get("definition")
+	if typ.NumField() > 0 && typ.Field(0).Tag.Get("definition") != "" {
+		return typ.Field(0).Tag.Get("definition")
 	}
 	if typ.PkgPath() == reflect.TypeFor[Server]().PkgPath() {
 		return typ.Name()

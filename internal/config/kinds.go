@@ -15,6 +15,15 @@ type Place string
 const (
 	// InServer holds the sources of a server's tools, resources and prompts.
 	InServer Place = "source"
+	// InWork holds the one action of a tool, a resource or a list that has no steps.
+	InWork Place = "work"
+	// InStep holds the action of a step.
+	InStep Place = "step"
+	// InCredentials holds the source of a server's credentials.
+	InCredentials Place = "credential source"
+	// AsDefaults and AsCredentials are those two keys of a server, which have one kind each.
+	AsDefaults    Place = "defaults"
+	AsCredentials Place = "credentials"
 )
 
 // Kind is a key whose value another package defines.
@@ -32,17 +41,19 @@ func KindOf[T any](place Place, key, doc string) Kind {
 
 // Kinds is all the kinds that a tool file may use. It is safe for concurrent use.
 type Kinds struct {
-	all     []Kind
+	byPlace map[Place][]Kind
 	layouts sync.Map // of *layout, by reflect.Type
 }
 
 var noKinds = NewKinds()
 
 // NewKinds joins the kinds that several packages define. Messages list their keys in this order.
-func NewKinds(packages ...[]Kind) *Kinds { return &Kinds{all: slices.Concat(packages...)} }
-
-func (k *Kinds) in(place Place) []Kind {
-	return slices.DeleteFunc(slices.Clone(k.all), func(kind Kind) bool { return kind.place != place })
+func NewKinds(packages ...[]Kind) *Kinds {
+	k := &Kinds{byPlace: map[Place][]Kind{}}
+	for _, kind := range slices.Concat(packages...) {
+		k.byPlace[kind.place] = append(k.byPlace[kind.place], kind)
+	}
+	return k
 }
 
 // Block is one use of a Kind.
@@ -82,7 +93,28 @@ func (b *Blocks) add(d *decoder, node *yaml.Node, f *field) bool {
 // Checked is a block that has checks to make once the whole tree is read.
 type Checked interface{ Check(*Checker) }
 
-func (c *Checker) blocks(blocks Blocks) {
+// KindsIn returns an empty block of each kind that may stand in place.
+func (c *Checker) KindsIn(place Place) (all Blocks) {
+	for _, kind := range c.options.Kinds.byPlace[place] {
+		all = append(all, Block{Key: kind.key, Value: reflect.New(kind.typ).Interface()})
+	}
+	return all
+}
+
+// Keys returns each key that may stand in place, and where blocks gives it, if it does.
+func (c *Checker) Keys(place Place, blocks Blocks) (keys []Given) {
+	for _, kind := range c.options.Kinds.byPlace[place] {
+		key := Given{key: kind.key}
+		if at := slices.IndexFunc(blocks, func(block Block) bool { return block.Key == kind.key }); at >= 0 {
+			key.pos = blocks[at].Pos
+		}
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// Blocks makes the blocks' own checks.
+func (c *Checker) Blocks(blocks Blocks) {
 	for _, block := range blocks {
 		if checked, ok := block.Value.(Checked); ok {
 			checked.Check(c)

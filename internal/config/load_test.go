@@ -13,6 +13,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose/kinds"
 	"github.com/attache-mcp/attache/compose/proxy"
+	"github.com/attache-mcp/attache/compose/steps/httpstep"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 )
@@ -34,7 +35,7 @@ endpoint: {limits: {request: 1.5MiB, cel_cost: 1_000}}`)
 	expect(t, "version", tree.Root.Version.Value, "1.0")
 	expect(t, "ttl", tree.Root.TTL.Value, 36*time.Hour)
 	expect(t, "timeout", tool.Timeout.Value, 5*time.Second)
-	h := tool.HTTP
+	h := config.Find[*httpstep.Settings](tool.Action)
 	expect(t, "http", []any{h.URL.Source, h.Method.Value, h.Timeout.Value, h.FollowRedirects.Value, h.Retry.MaxAttempts.Value, config.Values(h.Retry.RetryOn)},
 		[]any{"/own", "POST", time.Second, true, 3, []string{"503"}})
 	limits := config.DefaultLimits()

@@ -148,8 +148,8 @@ func describe(node *yaml.Node) string {
 	}
 }
 
-// orList returns "a, b or c".
-func orList(words []string) string {
+// OrList returns "a, b or c".
+func OrList(words []string) string {
 	if len(words) < 2 {
 		return strings.Join(words, "")
 	}

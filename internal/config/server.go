@@ -25,25 +25,25 @@ const (
 // Server is one file, or the server keys written inline in a mount.
 type Server struct {
 	Pos          Pos
-	Name         Text         `key:"name" doc:"The server's name, unique in the tree. Default: its mount's prefix, else the file's base name."` // the loader fills in the default, in Value only
-	Version      Text         `key:"version" doc:"The version that clients are told."`
-	Instructions Text         `key:"instructions" doc:"How a model should use this server."`
-	Status       Text         `key:"status" enum:"approved,draft,deprecated" doc:"draft is hidden and refused; deprecated is served with a warning. Default: approved."`
-	TTL          Duration     `key:"ttl" doc:"How long a client may cache the lists."`
-	Timeout      Duration     `key:"timeout" min:"1ms" max:"1h" doc:"Caps every call to this server."`
-	Scopes       Map[Text]    `key:"scopes" doc:"Scopes and their descriptions, for the protected-resource metadata."`
-	Scope        []Text       `key:"scope" doc:"Scopes that everything here requires."`
-	Egress       *Egress      `key:"egress" doc:"The hosts that this server may reach. Mounts do not inherit it."`
-	Defaults     *Defaults    `key:"defaults" doc:"base_url, and any http key, for every call of this server."`
-	Credentials  *Credentials `key:"credentials" doc:"What is added to this server's upstream requests."`
-	Tools        []*Tool      `key:"tools" doc:"Declared tools."` // a source may add more
-	Resources    []*Resource  `key:"resources" doc:"Declared resources and resource templates."`
-	Prompts      []*Prompt    `key:"prompts" doc:"Declared prompts."`
-	Sources      Blocks       `kinds:"source"`
-	Mounts       []*Mount     `key:"mounts" doc:"Other servers, served inside this one."`
-	Filters      []*Filter    `key:"filters" doc:"Rules that run in order before a call, and in reverse after it."`
-	Extensions   Data         `key:"extensions" doc:"Merged into the capabilities."`
-	Endpoint     *Endpoint    `key:"endpoint" doc:"How clients connect. Read only from the file being served."`
+	Name         Text        `key:"name" doc:"The server's name, unique in the tree. Default: its mount's prefix, else the file's base name."` // the loader fills in the default, in Value only
+	Version      Text        `key:"version" doc:"The version that clients are told."`
+	Instructions Text        `key:"instructions" doc:"How a model should use this server."`
+	Status       Text        `key:"status" enum:"approved,draft,deprecated" doc:"draft is hidden and refused; deprecated is served with a warning. Default: approved."`
+	TTL          Duration    `key:"ttl" doc:"How long a client may cache the lists."`
+	Timeout      Duration    `key:"timeout" min:"1ms" max:"1h" doc:"Caps every call to this server."`
+	Scopes       Map[Text]   `key:"scopes" doc:"Scopes and their descriptions, for the protected-resource metadata."`
+	Scope        []Text      `key:"scope" doc:"Scopes that everything here requires."`
+	Egress       *Egress     `key:"egress" doc:"The hosts that this server may reach. Mounts do not inherit it."`
+	Defaults     Blocks      `kinds:"defaults"`
+	Credentials  Blocks      `kinds:"credentials"`
+	Tools        []*Tool     `key:"tools" doc:"Declared tools."` // a source may add more
+	Resources    []*Resource `key:"resources" doc:"Declared resources and resource templates."`
+	Prompts      []*Prompt   `key:"prompts" doc:"Declared prompts."`
+	Sources      Blocks      `kinds:"source"`
+	Mounts       []*Mount    `key:"mounts" doc:"Other servers, served inside this one."`
+	Filters      []*Filter   `key:"filters" doc:"Rules that run in order before a call, and in reverse after it."`
+	Extensions   Data        `key:"extensions" doc:"Merged into the capabilities."`
+	Endpoint     *Endpoint   `key:"endpoint" doc:"How clients connect. Read only from the file being served."`
 }
 
 // Walk calls visit on s and on every server below it, parents first.
@@ -106,42 +106,6 @@ type Exposure struct {
 	Off    bool
 	Only   []Text `key:"only" doc:"Names or globs to expose."` // nil where absent, empty where written as []
 	Except []Text `key:"except" doc:"Names or globs to hide."`
-}
-
-// Credentials is what a server adds to its upstream requests.
-type Credentials struct {
-	Pos               Pos
-	Headers           Map[Template] `key:"headers" doc:"Header templates, which read the source's answer as result."`
-	Basic             *Basic        `key:"basic" doc:"HTTP Basic authorization."`
-	ClientCredentials *OAuthClient  `key:"client_credentials" doc:"An OAuth token for attache itself."`
-	TokenExchange     *OAuthClient  `key:"token_exchange" doc:"An OAuth token for each caller (RFC 8693)."`
-	Lookup            *Lookup       `key:"lookup" doc:"Each caller's own credential, from a service."`
-}
-
-// Basic is HTTP Basic authorization.
-type Basic struct {
-	Pos      Pos
-	Username Text `key:"username,required" doc:"The user name."`
-	Password Text `key:"password" doc:"The password."`
-}
-
-// OAuthClient is a client of a token endpoint.
-type OAuthClient struct {
-	Pos          Pos
-	TokenURL     Text   `key:"token_url,required" doc:"The token endpoint."`
-	ClientID     Text   `key:"client_id,required" doc:"The client's id."`
-	ClientSecret Text   `key:"client_secret" doc:"The client's secret."`
-	Scopes       []Text `key:"scopes" doc:"The scopes to ask for."`
-	Audience     Text   `key:"audience" doc:"The name of the service that the token is for."`
-	Resource     Text   `key:"resource" doc:"The URI of the service that the token is for (RFC 8707)."`
-}
-
-// Lookup fetches a caller's own upstream credential from a service.
-type Lookup struct {
-	Pos     Pos
-	HTTP    *HTTP    `key:"http,required" doc:"The request that fetches the credential."`
-	TTL     Duration `key:"ttl" doc:"How long an answer is kept."`
-	Missing Text     `key:"missing" doc:"What a caller who has none (404) is told."`
 }
 
 // Filter is one entry of a filters list, such as `- quota: {…}`.

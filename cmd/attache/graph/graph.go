@@ -4,13 +4,11 @@ package graph
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/compose"
-	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/compose/steps"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
@@ -98,19 +96,15 @@ func Steps(ctx context.Context, loaded *gateway.Loaded, name string) (string, er
 	if err != nil {
 		return "", err
 	}
-	env := loaded.Options.EnvOf(server)
-	planner := &steps.Planner{Env: env, Client: rest.NewClient(env, server.Defaults, nil)}
+	planner := steps.NewPlanner(loaded.Options.EnvOf(server), nil, nil)
 	owner := steps.Owner{Name: tool.Name.Value, IsTool: true, Scope: template.Scope{Roots: template.Args | template.Caller}}
 	edges := planner.Compile(ctx, owner, &tool.Work).Edges()
 
 	c := &chart{secrets: loaded.Secrets}
 	c.WriteString("flowchart TD\n")
-	start, ids, sources := c.node(rounded, name), map[string]string{}, tool.Steps
-	if tool.HTTP != nil {
-		sources = []*config.Step{{HTTP: tool.HTTP}}
-	}
-	for _, step := range sources {
-		ids[step.Name.Value] = c.step(step, server.Defaults)
+	start, ids := c.node(rounded, name), map[string]string{}
+	for _, step := range tool.AllSteps("") {
+		ids[step.Name.Value] = c.step(step, server)
 		if !slices.ContainsFunc(edges, func(edge steps.Edge) bool { return edge.To == step.Name.Value }) {
 			c.edge(start, "-->", "", ids[step.Name.Value])
 		}
@@ -121,16 +115,10 @@ func Steps(ctx context.Context, loaded *gateway.Loaded, name string) (string, er
 	return c.String(), nil
 }
 
-func (c *chart) step(step *config.Step, defaults *config.Defaults) string {
-	shape, does := box, ""
-	if step.Tool != nil {
-		does = "tool " + step.Tool.Name.Value
-	} else {
-		method := http.MethodGet
-		if defaults != nil {
-			method = defaults.Method.Or(method)
-		}
-		does = step.HTTP.Method.Or(method) + " " + step.HTTP.URL.Source
+func (c *chart) step(step *config.Step, server *config.Server) string {
+	shape, does := box, step.Action[0].Key
+	if reaches := step.Action.Reaches(server); len(reaches) > 0 {
+		does = reaches[0].String()
 	}
 	var each string
 	if step.ForEach.IsSet() {

@@ -151,9 +151,9 @@ func compareEgress(before, after *side) (changes []Change) {
 func (s *side) reach() (facts []fact) {
 	for _, server := range s.servers() {
 		add := func(digest, what string) { facts = append(facts, fact{s.label(server), digest, what}) }
-		for _, reach := range server.Sources.Reaches(server) {
+		for _, reach := range server.Reaches() {
 			if reach.Command != nil {
-				what := fmt.Sprintf("run %s, which Envoy does not confine", strings.Join(reach.Command, " "))
+				what := reach.String() + ", which Envoy does not confine"
 				add(what, what)
 			}
 		}

@@ -85,7 +85,7 @@ func (s *side) work() map[origin]string {
 	for _, server := range s.servers() {
 		for _, tool := range server.Tools {
 			defaults := server.Defaults
-			if tool.Static.IsSet() {
+			if tool.Reaches(server) == nil {
 				defaults = nil
 			}
 			digests[origin{server.Name.Value, tool.Name.Value}] = config.Fingerprint(tool.Work, tool.Summary, tool.Result, tool.Task, defaults)

@@ -54,7 +54,7 @@ func TestADocumentReadsNoVariableAndChoosesNoHost(t *testing.T) {
 				var urls []string
 				tree.Root.Walk(func(server *config.Server) {
 					for _, tool := range server.Tools {
-						urls = append(urls, tool.HTTP.URL.Source)
+						urls = append(urls, tool.Action.Reaches(server)[0].URL.Source)
 					}
 				})
 				all := " " + strings.Join(urls, " ")

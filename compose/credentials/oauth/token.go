@@ -1,4 +1,4 @@
-package credentials
+package oauth
 
 import (
 	"context"
@@ -16,18 +16,17 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
 const (
-	// A token that does not say how long it lasts is kept for defaultLife, and none past maxLife.
-	defaultLife = 5 * time.Minute
-	maxLife     = 24 * time.Hour
+	// maxLife is the longest that a token is kept, whatever it says.
+	maxLife = 24 * time.Hour
 
 	maxTokenResponse = 64 << 10
-	accessTokenType  = "urn:ietf:params:oauth:token-type:access_token"
 )
 
 // errorCodes are those of RFC 6749 and RFC 8693. They are all that is repeated of an endpoint's
@@ -37,35 +36,8 @@ var errorCodes = []string{
 	"invalid_scope", "invalid_target", "access_denied", "server_error", "temporarily_unavailable",
 }
 
-func clientCredentials(env *compose.Env, client *config.OAuthClient) *source {
-	env.CheckReach("token_url", client.TokenURL)
-	return &source{env: env, name: "client_credentials",
-		fetch: func(ctx context.Context, r *compose.Request) (jsontext.Value, time.Duration, error) {
-			return requestToken(ctx, env, r.TraceContext, client, url.Values{"grant_type": {"client_credentials"}})
-		},
-	}
-}
-
-func tokenExchange(env *compose.Env, exchange *config.OAuthClient) *source {
-	env.CheckReach("token_url", exchange.TokenURL)
-	missing := &MissingError{"this server acts with the caller's own access token, and the request has none"}
-	return &source{env: env, name: "token_exchange", perCaller: true, missing: missing,
-		fetch: func(ctx context.Context, r *compose.Request) (jsontext.Value, time.Duration, error) {
-			if r.Caller.Token == "" {
-				return nil, 0, missing
-			}
-			form := url.Values{
-				"grant_type":    {"urn:ietf:params:oauth:grant-type:token-exchange"},
-				"subject_token": {r.Caller.Token}, "subject_token_type": {accessTokenType},
-				"requested_token_type": {accessTokenType},
-			}
-			return requestToken(ctx, env, r.TraceContext, exchange, form)
-		},
-	}
-}
-
 // requestToken returns a token endpoint's whole answer, of which headers may read any member.
-func requestToken(ctx context.Context, env *compose.Env, trace http.Header, client *config.OAuthClient, form url.Values) (jsontext.Value, time.Duration, error) {
+func requestToken(ctx context.Context, env *compose.Env, trace http.Header, client *Client, form url.Values) (jsontext.Value, time.Duration, error) {
 	if len(client.Scopes) > 0 {
 		form.Set("scope", strings.Join(config.Values(client.Scopes), " "))
 	}
@@ -95,13 +67,13 @@ func requestToken(ctx context.Context, env *compose.Env, trace http.Header, clie
 		return nil, 0, fmt.Errorf("the token endpoint answered HTTP %d", status)
 	case rawjson.Text(answer, "access_token") == "":
 		return nil, 0, errors.New("the token endpoint's answer is not JSON with an access_token")
-	case len(env.Server.Credentials.Headers) == 0 && !isBearer(rawjson.Text(answer, "token_type")):
+	case len(credentials.SettingsOf(env.Server).Headers) == 0 && !isBearer(rawjson.Text(answer, "token_type")):
 		return nil, 0, errors.New("the token endpoint's token_type is not Bearer, so credentials.headers must say how to send the token")
 	}
 	// Some endpoints write the number as a string.
 	seconds, err := strconv.ParseFloat(string(template.AppendText(nil, rawjson.Get(answer, "expires_in"))), 64)
 	if err != nil || !(seconds > 0) {
-		return answer, defaultLife, nil
+		return answer, credentials.DefaultLife, nil
 	}
 	return answer, time.Duration(min(seconds, maxLife.Seconds()) * float64(time.Second)), nil
 }
