@@ -50,14 +50,15 @@ func CheckPrintable(tree *config.Tree, problems *config.Problems) {
 	for _, tag := range tree.Endpoint.Stats.Tags {
 		needed = append(needed, tag.Value)
 	}
+	var files []config.File
 	for _, issuer := range Issuers(tree) {
 		keys := issuer.JWKS
+		files = append(files, issuer.CA)
 		needed = append(append(needed, issuer.Issuer, config.Text{Value: keys.URL, Pos: keys.Pos}), issuer.Audience...)
 		if gjson.GetBytes(keys.Keys, "keys.#(k)").Exists() || gjson.GetBytes(keys.Keys, "keys.#(d)").Exists() {
 			problems.Errorf(keys.Pos, "these keys include a shared or private one, which would be printed; give only public keys, or a URL")
 		}
 	}
-	var files []config.File
 	if listener := tree.Endpoint.TLS; listener != nil {
 		files = append(files, listener.Cert, listener.Key, listener.ClientCA)
 	}

@@ -32,6 +32,8 @@ type Options struct {
 	SystemRoots string
 	// JWKSRefresh is how often keys at a URL are fetched again. The default is a minute.
 	JWKSRefresh time.Duration
+	// Discovered holds the URLs of the keys of issuers that have no jwks. It may be nil.
+	Discovered *Discovered
 	// AccessLog is a file for JSON access logs, or "-" for Envoy's standard output.
 	AccessLog string
 	// Collector receives spans: host:port for OTLP over gRPC, or a URL for OTLP over HTTP.

@@ -151,7 +151,7 @@ func (c *Config) egressRoutes() *routev3.RouteConfiguration {
 	return &routev3.RouteConfiguration{
 		Name:        egressName,
 		VhostHeader: ServerHeader,
-		VirtualHosts: append(hosts, &routev3.VirtualHost{
+		VirtualHosts: append(hosts, reportHost(), &routev3.VirtualHost{
 			Name:    unlisted,
 			Domains: []string{"*"},
 			Routes:  []*routev3.Route{{Match: anyPath(), Action: answer(StatusUnknownServer), Metadata: routeTags(unlisted, unlisted, "denied")}},
@@ -166,7 +166,7 @@ func (c *Config) egressRoutes() *routev3.RouteConfiguration {
 // allowlists returns a virtual host for each server that has rules, and the pools that their routes use.
 func (c *Config) allowlists() (hosts []*routev3.VirtualHost, pools []pool) {
 	for _, tree := range c.trees {
-		tree.Root.Walk(func(server *config.Server) {
+		c.walkServers(tree, func(server *config.Server) {
 			if server.Egress == nil {
 				return
 			}

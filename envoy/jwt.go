@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strconv"
@@ -85,38 +86,58 @@ func (c *Config) jwtProvider(issuer *config.JWT) *jwtv3.JwtProvider {
 	for _, scheme := range BearerPrefixes {
 		provider.FromHeaders = append(provider.FromHeaders, &jwtv3.JwtHeader{Name: "authorization", ValuePrefix: scheme})
 	}
-	if issuer.JWKS.URL == "" {
+	if issuer.JWKS.Keys != nil {
 		provider.JwksSourceSpecifier = &jwtv3.JwtProvider_LocalJwks{LocalJwks: inline(string(issuer.JWKS.Keys))}
 		return provider
 	}
-	provider.JwksSourceSpecifier = &jwtv3.JwtProvider_RemoteJwks{RemoteJwks: &jwtv3.RemoteJwks{
-		HttpUri: &corev3.HttpUri{
-			Uri:              issuer.JWKS.URL,
-			HttpUpstreamType: &corev3.HttpUri_Cluster{Cluster: jwksCluster(issuer)},
-			Timeout:          durationpb.New(jwksTimeout),
-		},
-		CacheDuration: durationpb.New(c.JWKSRefresh),
-		AsyncFetch:    &jwtv3.JwksAsyncFetch{FastListener: true}, // an issuer that is down does not delay start-up
-		RetryPolicy: &corev3.RetryPolicy{
-			NumRetries:   wrapperspb.UInt32(2),
-			RetryBackOff: &corev3.BackoffStrategy{BaseInterval: durationpb.New(100 * time.Millisecond)},
-		},
-	}}
+	provider.JwksSourceSpecifier = &jwtv3.JwtProvider_RemoteJwks{RemoteJwks: c.remoteJWKS(issuer)}
 	return provider
+}
+
+func (c *Config) remoteJWKS(issuer *config.JWT) *jwtv3.RemoteJwks {
+	remote := &jwtv3.RemoteJwks{HttpUri: &corev3.HttpUri{
+		Uri:              cmp.Or(c.KeysURL(issuer), "http://undiscovered.invalid/"),
+		HttpUpstreamType: &corev3.HttpUri_Cluster{Cluster: c.jwksCluster(issuer)},
+		Timeout:          durationpb.New(jwksTimeout),
+	}}
+	if c.KeysURL(issuer) == "" {
+		return remote // its cluster does not exist, so each token's fetch fails at once, as in an outage
+	}
+	remote.CacheDuration = durationpb.New(c.JWKSRefresh)
+	// Keys fetched this way never lapse, and an issuer that is down does not delay start-up.
+	remote.AsyncFetch = &jwtv3.JwksAsyncFetch{FastListener: true}
+	remote.RetryPolicy = &corev3.RetryPolicy{
+		NumRetries:   wrapperspb.UInt32(2),
+		RetryBackOff: &corev3.BackoffStrategy{BaseInterval: durationpb.New(100 * time.Millisecond)},
+	}
+	return remote
 }
 
 // JWKSClusters lead to the issuers' key sets.
 func (c *Config) JWKSClusters() []*clusterv3.Cluster {
 	var clusters []*clusterv3.Cluster
 	for _, issuer := range Issuers(c.Tree()) {
-		if u, err := url.Parse(issuer.JWKS.URL); err == nil && u.Host != "" {
-			clusters = append(clusters, c.urlCluster(jwksCluster(issuer), u))
+		u, err := url.Parse(c.KeysURL(issuer))
+		if err != nil || u.Host == "" {
+			continue
 		}
+		cluster := c.urlCluster(c.jwksCluster(issuer), u)
+		if issuer.CA.IsSet() && u.Scheme == "https" {
+			cluster.TransportSocket = transportSocket(verifiedHost(u.Hostname(), c.fileSource(issuer.CA)))
+		}
+		clusters = append(clusters, cluster)
 	}
 	return distinct(clusters)
 }
 
-func jwksCluster(issuer *config.JWT) string { return "attache_jwks_" + digest(issuer.JWKS.URL) }
+// jwksCluster's name leaves out the CA's content, so that rotating it does not replace the filter and its keys.
+func (c *Config) jwksCluster(issuer *config.JWT) string {
+	parts := []string{c.KeysURL(issuer)}
+	if issuer.CA.IsSet() {
+		parts = append(parts, issuer.CA.Name)
+	}
+	return "attache_jwks_" + digest(parts...)
+}
 
 // distinct keeps the first resource of each name.
 func distinct[T interface{ GetName() string }](resources []T) []T {

@@ -3,6 +3,7 @@ package envoy
 import (
 	"fmt"
 	"maps"
+	"slices"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -48,9 +49,9 @@ func (c *Config) ingressStats() []*accesslogv3.AccessLog {
 	}
 	reply := func(key string) *statslogv3.Config_Tag { return tag(key, fromReply(key)) }
 	return []*accesslogv3.AccessLog{
-		c.statsLogger(replyHas(metadata.Method), "requests", "", reply(metadata.Method), reply(metadata.Era)),
-		c.statsLogger(replyHas(metadata.Outcome), "calls", "call_ms", reply(metadata.Server), reply(metadata.Tool), reply(metadata.Outcome)),
-		c.statsLogger(replyHas(metadata.Filter), "refusals", "", tag(tagServer, fromReply(metadata.RefusedBy)), reply(metadata.Filter)),
+		c.statsLogger(replyHas(metadata.Method), c.counted("requests", "", reply(metadata.Method), reply(metadata.Era))),
+		c.statsLogger(replyHas(metadata.Outcome), c.counted("calls", "call_ms", reply(metadata.Server), reply(metadata.Tool), reply(metadata.Outcome))),
+		c.statsLogger(replyHas(metadata.Filter), c.counted("refusals", "", tag(tagServer, fromReply(metadata.RefusedBy)), reply(metadata.Filter))),
 	}
 }
 
@@ -63,8 +64,8 @@ func (c *Config) abandonedStats() []*accesslogv3.AccessLog {
 	isCall := headerFilter(&routev3.HeaderMatcher{
 		Name: mcp.HeaderMethod, HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: exactly(mcp.MethodCallTool)},
 	})
-	return []*accesslogv3.AccessLog{c.statsLogger(both(statusIs(accesslogv3.ComparisonFilter_EQ, 0), isCall), "calls", "call_ms",
-		tag(metadata.Server, metadata.Unknown), tag(metadata.Tool, metadata.Unknown), tag(metadata.Outcome, "cancelled"))}
+	return []*accesslogv3.AccessLog{c.statsLogger(both(statusIs(accesslogv3.ComparisonFilter_EQ, 0), isCall), c.counted("calls", "call_ms",
+		tag(metadata.Server, metadata.Unknown), tag(metadata.Tool, metadata.Unknown), tag(metadata.Outcome, "cancelled")))}
 }
 
 // SharedLoggers are the stats and the access log for a listener that serves other things too.
@@ -72,50 +73,60 @@ func (c *Config) SharedLoggers() []*accesslogv3.AccessLog {
 	return append(c.ingressStats(), c.ingressLog(replyHas(metadata.Method))...)
 }
 
-// egressStats count upstream requests. One that the private-address guard stops has matched an
+// egressStats count reports and upstream requests. One that the private-address guard stops has matched an
 // allowing route, so it takes a logger of its own. Only a 503 pays for the expression that tells it.
 func (c *Config) egressStats() []*accesslogv3.AccessLog {
 	if c.WithoutStats {
 		return nil
 	}
 	logger := func(filter *accesslogv3.AccessLogFilter, verdict string) *accesslogv3.AccessLog {
-		return c.statsLogger(filter, "egress", "egress_ms", tag(tagServer, fromRoute(tagServer)), tag(tagHost, fromRoute(tagHost)), tag(tagVerdict, verdict))
+		return c.statsLogger(filter, c.counted("egress", "egress_ms", tag(tagServer, fromRoute(tagServer)), tag(tagHost, fromRoute(tagHost)), tag(tagVerdict, verdict)))
 	}
 	if c.Version.Before(GuardsAddresses) {
-		return []*accesslogv3.AccessLog{logger(notProbe(), fromRoute(tagVerdict))}
+		return append(c.reportStats(), logger(notProbe(), fromRoute(tagVerdict)))
 	}
 	guarded := fmt.Sprintf("response.code_details.contains('%s')", DetailPrivate)
 	routed := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_OrFilter{OrFilter: &accesslogv3.OrFilter{
 		Filters: []*accesslogv3.AccessLogFilter{statusIs(accesslogv3.ComparisonFilter_LE, 502), expression("!" + guarded)},
 	}}}
-	return []*accesslogv3.AccessLog{
+	return append(c.reportStats(),
 		logger(both(notProbe(), routed), fromRoute(tagVerdict)),
-		logger(both(statusIs(accesslogv3.ComparisonFilter_EQ, 503), expression(guarded)), "denied"),
-	}
+		logger(both(statusIs(accesslogv3.ComparisonFilter_EQ, 503), expression(guarded)), "denied"))
 }
 
-// statsLogger counts the requests that pass filter and, given a histogram's name, times them.
-func (c *Config) statsLogger(filter *accesslogv3.AccessLogFilter, counter, histogram string, tags ...*statslogv3.Config_Tag) *accesslogv3.AccessLog {
+// stat names a stat, with the tool file's tags after its own. A tag of the file's that the stat
+// already has is left out.
+func (c *Config) stat(name string, own []*statslogv3.Config_Tag) *statslogv3.Config_Stat {
+	tags := slices.Clone(own)
 	for _, extra := range c.endpoint().Stats.Tags {
-		tags = append(tags, tag(extra.Key.Value, literal(extra.Value.Value)))
+		if !slices.ContainsFunc(own, func(t *statslogv3.Config_Tag) bool { return t.Name == extra.Key.Value }) {
+			tags = append(tags, tag(extra.Key.Value, literal(extra.Value.Value)))
+		}
 	}
-	settings := &statslogv3.Config{Counters: []*statslogv3.Config_Counter{{
-		Stat:       &statslogv3.Config_Stat{Name: counter, Tags: tags},
-		ValueFixed: wrapperspb.UInt64(1),
-	}}}
+	return &statslogv3.Config_Stat{Name: name, Tags: tags}
+}
+
+// counted counts requests and, given a histogram's name, times them.
+func (c *Config) counted(counter, histogram string, tags ...*statslogv3.Config_Tag) *statslogv3.Config {
+	settings := &statslogv3.Config{Counters: []*statslogv3.Config_Counter{{Stat: c.stat(counter, tags), ValueFixed: wrapperspb.UInt64(1)}}}
 	if histogram != "" {
 		settings.Histograms = []*statslogv3.Config_Histogram{{
-			Stat:        &statslogv3.Config_Stat{Name: histogram, Tags: tags},
+			Stat:        c.stat(histogram, tags),
 			Unit:        statslogv3.Config_Histogram_Milliseconds,
 			ValueFormat: "%DURATION%",
 		}}
 	}
+	return settings
+}
+
+// statsLogger makes stats of the requests that pass filter.
+func (c *Config) statsLogger(filter *accesslogv3.AccessLogFilter, settings *statslogv3.Config) *accesslogv3.AccessLog {
 	if c.Version.Before(scopesStats) {
 		settings.StatPrefix = "attache" //nolint:staticcheck // older releases require it
 	} else {
 		settings.StatsScope = &typev3.Scope{Prefix: "attache"}
 	}
-	return accessLog("attache."+counter, filter, settings)
+	return accessLog("attache."+settings.Counters[0].Stat.Name, filter, settings)
 }
 
 // ingressLog returns the access log of the requests that pass filter, if Options asks for one.

@@ -22,6 +22,7 @@ const (
 	GuardsAddresses Version = "1.39"
 	closesUnread    Version = "1.40"
 	scopesStats     Version = "1.40"
+	setsGauges      Version = "1.38"
 )
 
 // ParseVersion reads a version such as 1.40, v1.40.2 or 1.41.0-dev.

@@ -135,6 +135,7 @@ func (c *envoyCommand) Run(ctx context.Context, line *kong.Context) error {
 		problems.Warnf(listener.Pos, "endpoint.tls is not used with %s, where TLS is the existing listener's", c.form())
 	}
 	options := c.envoyOptions()
+	c.prepareIssuers(ctx, &options, tree, problems)
 	for _, path := range c.Keep {
 		earlier, problems := gateway.Check(ctx, path)
 		if problems.Failed() {
@@ -155,6 +156,19 @@ func (c *envoyCommand) Run(ctx context.Context, line *kong.Context) error {
 	}
 	_, err = os.Stdout.Write(output)
 	return err
+}
+
+// prepareIssuers discovers the URLs of keys, unless Istio will, and warns of a CA that a mesh cannot be given here.
+func (c *envoyCommand) prepareIssuers(ctx context.Context, options *envoy.Options, tree *config.Tree, problems *config.Problems) {
+	if form := c.form(); form != formSidecar && form != formIstioGateway {
+		options.Discovered = gateway.DiscoverKeys(ctx, tree, problems)
+	}
+	for _, issuer := range envoy.Issuers(tree) {
+		if issuer.CA.IsSet() && c.For != nil {
+			problems.Warnf(issuer.CA.Pos, "the mesh fetches the keys, so it must be told to trust this authority too; "+
+				"attache's own check of the issuer needs %s in the container of the pods' Envoy", issuer.CA.Path)
+		}
+	}
 }
 
 func (c *envoyCommand) render(options envoy.Options, tree *config.Tree, problems *config.Problems) ([]byte, error) {

@@ -87,7 +87,7 @@ type hopFlags struct {
 }
 
 type statusFlags struct {
-	Status envoy.Address `default:"127.0.0.1:9902" help:"Where to serve /healthz, /readyz and /api/egress."`
+	Status envoy.Address `default:"127.0.0.1:9902" help:"Where to serve /healthz, /readyz, /api/health and /api/egress."`
 	Pprof  bool          `help:"Also serve Go's profiles there, under /debug/pprof/."`
 }
 

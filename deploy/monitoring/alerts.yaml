@@ -40,3 +40,27 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Envoy cannot connect to attache
+      - alert: AttacheStoreOrIssuerFailing
+        expr: max by (kind, name) (envoy_attache_health_failing{kind=~"store|issuer"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: attache cannot use the {{ $labels.kind }} {{ $labels.name }}
+          description: /api/health on the status port has the last error.
+      - alert: AttacheReloadRefused
+        expr: max by (name) (envoy_attache_health_failing{kind="reload"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} has changed, but attache serves an earlier version"
+          description: /api/health on the status port says why the reload was refused.
+      # These parts are judged by their last use, so one that is no longer called stops alerting.
+      - alert: AttachePartFailing
+        expr: |
+          max by (kind, name) (envoy_attache_health_failing{kind!~"store|issuer|reload"}) == 1
+            and sum by (kind, name) (increase(envoy_attache_health_errors[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.kind }} {{ $labels.name }} keeps failing
+          description: /api/health on the status port has the last error, and attache doctor says what to fix.

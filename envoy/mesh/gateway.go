@@ -137,8 +137,8 @@ func (g EnvoyGateway) addTokens(m *manifest, c *envoy.Config) {
 	var providers []*yaml.Node
 	for i, issuer := range envoy.Issuers(c.Tree()) {
 		source, keys := "localJWKS", m.Map("type", "Inline", "inline", string(issuer.JWKS.Keys))
-		if issuer.JWKS.URL != "" {
-			source, keys = "remoteJWKS", m.Map("uri", issuer.JWKS.URL, "cacheDuration", c.JWKSRefresh.Round(time.Second).String())
+		if issuer.JWKS.Keys == nil {
+			source, keys = "remoteJWKS", m.Map("uri", c.KeysURL(issuer), "cacheDuration", c.JWKSRefresh.Round(time.Second).String())
 		}
 		providers = append(providers, m.Map(
 			"name", envoy.ProviderName(i),

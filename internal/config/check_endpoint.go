@@ -2,6 +2,7 @@ package config
 
 import (
 	"net"
+	"net/url"
 	"strconv"
 )
 
@@ -48,6 +49,13 @@ func (c *Checker) state(s *State) {
 	if s.Redis.IsSet() && len(s.Key) == 0 && !c.Attempted(s.Pos, "key") {
 		c.Errorf(s.Redis.Pos, "redis needs key, so that each replica can open what another has sealed")
 	}
+	c.AtMostOne(Key("redis", s.Redis.Pos), Key("file", s.File.Pos))
+	if s.File.IsSet() && len(s.Key) == 0 && !c.Attempted(s.Pos, "key") {
+		c.Warnf(s.File.Pos, "without key, what attache has sealed, such as session ids, cannot be opened after a restart")
+	}
+	if s.Timeout.IsSet() && !s.Redis.IsSet() && !s.File.IsSet() && !c.Attempted(s.Pos, "redis", "file") {
+		c.Errorf(s.Timeout.Pos, "timeout has no effect without redis or file")
+	}
 	for _, key := range s.Key {
 		if key.Value == "" {
 			c.Errorf(key.Pos, "key must not be empty")
@@ -60,9 +68,7 @@ func (c *Checker) auth(a *Auth) {
 		c.Errorf(a.Pos, "auth needs jwt or tokens; leave it out to serve anonymous callers")
 	}
 	for _, jwt := range a.JWT {
-		if jwt.JWKS.URL != "" {
-			c.WebURL("jwks", Text{jwt.JWKS.URL, jwt.JWKS.Pos})
-		}
+		c.issuerKeys(jwt)
 	}
 	first := map[string]Pos{}
 	for _, token := range a.Tokens {
@@ -72,5 +78,19 @@ func (c *Checker) auth(a *Auth) {
 		first[token.Token.Value] = token.Token.Pos
 		c.Matches("scopes", scopeForm, token.Scopes...)
 		c.object("claims", token.Claims)
+	}
+}
+
+func (c *Checker) issuerKeys(jwt *JWT) {
+	c.certificates("ca", jwt.CA)
+	var source *url.URL
+	switch {
+	case jwt.JWKS.URL != "":
+		source = c.WebURL("jwks", Text{jwt.JWKS.URL, jwt.JWKS.Pos})
+	case jwt.Discovers() && !c.Attempted(jwt.Pos, "jwks"):
+		source = c.WebURL("issuer (to discover the keys, since there is no jwks)", jwt.Issuer)
+	}
+	if jwt.CA.IsSet() && (jwt.JWKS.Keys != nil || source != nil && source.Scheme != "https") {
+		c.Errorf(jwt.CA.Pos, "ca has no effect unless the keys are fetched over https")
 	}
 }

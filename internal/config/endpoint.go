@@ -42,10 +42,14 @@ type JWT struct {
 	Pos          Pos
 	Issuer       Text   `key:"issuer,required" doc:"The iss claim."`
 	Audience     []Text `key:"audience,required" doc:"The aud claims to accept."`
-	JWKS         JWKS   `key:"jwks,required" doc:"The issuer's keys: a URL, a file or a JWK set."`
+	JWKS         JWKS   `key:"jwks" doc:"The issuer's keys: a URL, a file or a JWK set. Default: discovered from the issuer's metadata."`
+	CA           File   `key:"ca" doc:"The authority that signs the certificate of the issuer and of its jwks URL. Default: the system's."`
 	ScopeClaim   Text   `key:"scope_claim" doc:"The claim that holds scopes."`
 	SubjectClaim Text   `key:"subject_claim" doc:"The claim that names the caller. Default: sub."`
 }
+
+// Discovers reports whether the URL of the keys comes from the issuer's metadata.
+func (j *JWT) Discovers() bool { return j.JWKS.Pos == Pos{} }
 
 // JWKS is an issuer's keys: at a URL, or in Keys, whether they came from a file or stood inline.
 type JWKS struct {
@@ -65,9 +69,11 @@ type StaticToken struct {
 
 // State is where replicas keep what they share, and the keys that seal what clients carry.
 type State struct {
-	Pos   Pos
-	Redis Text   `key:"redis" doc:"A Redis URL. Default: memory."`
-	Key   []Text `key:"key" doc:"Keys that seal what clients carry; the first seals and all open."`
+	Pos     Pos
+	Redis   Text     `key:"redis" doc:"A Redis URL. Default: memory."`
+	File    Path     `key:"file" doc:"A file in which one replica keeps its state across restarts."`
+	Timeout Duration `key:"timeout" min:"1ms" doc:"How long Redis or the file may take to answer. Default: 200ms for Redis, 2s for a file."`
+	Key     []Text   `key:"key" doc:"Keys that seal what clients carry; the first seals and all open."`
 }
 
 // Audit is the log of decisions.

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -19,7 +20,6 @@ import (
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/heap"
 	"github.com/attache-mcp/attache/internal/logging"
-	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor"
 	"github.com/attache-mcp/attache/processor/endpoint"
 )
@@ -37,6 +37,8 @@ type gateway struct {
 	health   *health.Registry
 	// lastLoad is how the latest attempt to load the file went.
 	lastLoad *health.Part
+	// jwksRefresh is how often Envoy fetches keys, where attache knows it.
+	jwksRefresh time.Duration
 
 	// live is the served snapshot, then those that requests still use. idle delivers each of those
 	// once its last request has ended.
@@ -60,9 +62,10 @@ func (g *gateway) start(ctx context.Context, tree *config.Tree, problems *config
 	g.compiler = NewCompiler(g.Log.Logger)
 	g.compiler.Env.Health = g.health
 	g.proxy.Check(tree, problems)
-	if url := tree.Endpoint.State.Redis; url.IsSet() && !problems.Failed() {
-		if store, err := state.NewRedis(url.Value, state.Options{Health: g.health}); err != nil {
-			problems.Errorf(url.Pos, "%v", err)
+	if settings := tree.Endpoint.State; !problems.Failed() {
+		store, err := openStore(settings, g.health)
+		if err != nil {
+			problems.Errorf(cmp.Or(settings.Redis.Pos, settings.File.Pos), "%v", err)
 		} else {
 			g.compiler.Env.Store = store
 		}
@@ -119,6 +122,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	}
 	compiled()
 	g.lastLoad.Report(nil)
+	g.watchIssuers(ctx, loaded)
 	g.endpoint = endpoint.New(endpoint.Options{Store: g.compiler.Env.Store, Log: g.Log.Logger, Version: g.Version})
 	g.swap(loaded)
 	server := processor.NewServer(g.endpoint, processor.Options{TLS: mutualTLS, Log: g.Log.Logger})
@@ -126,12 +130,13 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(listener) }()
 
-	reloading, stopReloading := context.WithCancel(ctx)
-	var reloader sync.WaitGroup
-	defer reloader.Wait()
-	defer stopReloading()
+	serving, stopServing := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stopServing()
 	g.idle = make(chan *Loaded)
-	reloader.Go(func() { g.keepLoaded(reloading, reloads) })
+	background.Go(func() { g.keepLoaded(serving, reloads) })
+	background.Go(func() { (&healthStats{registry: g.health, egress: g.egress}).run(serving) })
 	status.ready(g.egress.Inventory())
 	ready(tree)
 

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,6 +25,8 @@ type proxy interface {
 	Admit(ctx context.Context, next *config.Tree, live []*config.Tree) error
 	// Settle leaves Envoy with the first file's ingress, and the egress rules of them all.
 	Settle(ctx context.Context, live []*config.Tree) error
+	// UseKeys returns once Envoy fetches an issuer's keys from a URL that was discovered, if it can be told to.
+	UseKeys(ctx context.Context, issuer, keysURL string) error
 	// Died delivers the reason if Envoy is known to have ended.
 	Died() <-chan error
 	// Flush waits for Envoy to pass on the replies that Stop would cut short.
@@ -38,6 +41,10 @@ type ownEnvoy struct {
 	// ingress is whether it takes clients, and listenFlag is where, if the command line says.
 	ingress    bool
 	listenFlag envoy.Address
+
+	mu sync.Mutex // held while applying
+	// applied holds the files that Envoy was last given.
+	applied []*config.Tree
 }
 
 func (e *ownEnvoy) Check(tree *config.Tree, problems *config.Problems) {
@@ -51,6 +58,7 @@ func (e *ownEnvoy) Start(ctx context.Context, tree *config.Tree) (_ *egress.Clie
 	if e.ingress {
 		e.options.Listen = ListenAddress(e.listenFlag, tree)
 	}
+	e.options.Discovered, e.applied = new(envoy.Discovered), []*config.Tree{tree}
 	if e.running, err = launch.Start(ctx, e.options, tree); err != nil {
 		return nil, err
 	}
@@ -58,11 +66,29 @@ func (e *ownEnvoy) Start(ctx context.Context, tree *config.Tree) (_ *egress.Clie
 }
 
 func (e *ownEnvoy) Admit(ctx context.Context, next *config.Tree, live []*config.Tree) error {
-	return e.running.Apply(ctx, append(live, next)...)
+	return e.Settle(ctx, append(live, next))
 }
 
 func (e *ownEnvoy) Settle(ctx context.Context, live []*config.Tree) error {
-	return e.running.Apply(ctx, live...)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.running.Apply(ctx, live...); err != nil {
+		return err
+	}
+	e.applied = live
+	return nil
+}
+
+func (e *ownEnvoy) UseKeys(ctx context.Context, issuer, keysURL string) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	before := e.options.Discovered.Get(issuer)
+	e.options.Discovered.Set(issuer, keysURL)
+	err := e.running.Apply(ctx, e.applied...)
+	if err != nil {
+		e.options.Discovered.Set(issuer, before) // or every later reload would be refused too
+	}
+	return err
 }
 
 func (e *ownEnvoy) Died() <-chan error {
@@ -121,6 +147,8 @@ func (e *foreignEnvoy) Admit(ctx context.Context, next *config.Tree, _ []*config
 }
 
 func (*foreignEnvoy) Settle(context.Context, []*config.Tree) error { return nil }
+
+func (*foreignEnvoy) UseKeys(context.Context, string, string) error { return nil }
 
 func (*foreignEnvoy) Died() <-chan error { return nil }
 

@@ -74,8 +74,8 @@ func (g *gateway) parse() (tree *config.Tree, problems *config.Problems, compile
 func (g *gateway) reload(ctx context.Context) error {
 	tree, problems, compiled := g.parse()
 	defer compiled()
-	if redis := tree.Endpoint.State.Redis; !problems.Failed() && redis.Value != g.live[0].Endpoint.State.Redis.Value {
-		problems.Errorf(tree.Endpoint.Pos, "endpoint.state.redis has changed, which takes a restart")
+	if !problems.Failed() {
+		checkSameStore(g.live[0].Endpoint.State, tree.Endpoint, problems)
 	}
 	if g.proxy.Check(tree, problems); !problems.Failed() {
 		ctx, cancel := context.WithTimeout(ctx, applyTime)
@@ -88,6 +88,7 @@ func (g *gateway) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	g.watchIssuers(ctx, loaded)
 	old := g.live[0] // before swap puts the new one there
 	idle := g.swap(loaded)
 	go func() {
@@ -128,6 +129,7 @@ func (g *gateway) settle(ctx context.Context) {
 	defer cancel()
 	if err := g.proxy.Settle(applying, g.trees()); err != nil && ctx.Err() == nil {
 		g.Log.Error("Envoy did not take its configuration", zap.Error(err))
+		g.lastLoad.Report(err)
 	}
 }
 

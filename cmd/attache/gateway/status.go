@@ -9,6 +9,7 @@ import (
 
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/internal/health"
+	"github.com/attache-mcp/attache/internal/state"
 )
 
 // status serves the probes, the parts' health and the egress inventory. It listens before the file is loaded, so
@@ -29,6 +30,10 @@ func listenStatus(address envoy.Address, profiles bool, parts *health.Registry) 
 	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !s.isReady.Load() {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			return
+		}
+		if loginRefused(parts) {
+			http.Error(w, "not ready: "+state.ErrLogin.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ready")

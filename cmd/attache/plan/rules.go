@@ -128,11 +128,13 @@ func (s *side) issuers() (facts []fact) {
 	}
 	for _, issuer := range s.Endpoint.Auth.JWT {
 		keys := issuer.JWKS.URL
-		if keys == "" {
+		if issuer.Discovers() {
+			keys = "discovered"
+		} else if keys == "" {
 			keys = fmt.Sprintf("%.8s", config.Fingerprint(issuer.JWKS.Keys))
 		}
 		what := fmt.Sprintf("tokens from %s for %s (keys %s)", issuer.Issuer.Value, strings.Join(config.Values(issuer.Audience), ", "), keys)
-		facts = append(facts, fact{"", config.Fingerprint(what, issuer.ScopeClaim, issuer.SubjectClaim), what})
+		facts = append(facts, fact{"", config.Fingerprint(what, issuer.ScopeClaim, issuer.SubjectClaim, issuer.CA.Data), what})
 	}
 	return facts
 }

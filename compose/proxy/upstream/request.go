@@ -58,6 +58,9 @@ func (u *Upstream) send(ctx context.Context, caller *compose.Caller, owner strin
 			continue
 		}
 		_, suspended := errors.AsType[*suspended](err)
+		if err == nil {
+			u.health.Report(nil)
+		}
 		switch {
 		case suspended || errors.Is(err, errNotOffered):
 			return nil, err

@@ -210,6 +210,7 @@ func (s *session) Lost(cause error) {
 	u.sessions.Remove(s.key)
 	childFailed := u.isStdio() && u.restarts.ended(cause)
 	if childFailed {
+		u.health.Report(cause)
 		u.Log.Warn("the upstream's child failed", zap.String("reason", u.Secrets.Hide(cause.Error())), zap.Duration("restart_in", u.restarts.wait))
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/compose/proxy/transport"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/secret"
 )
@@ -47,6 +48,7 @@ type Options struct {
 	Limits      *config.Limits
 	Secrets     *secret.Set
 	Log         *zap.Logger
+	Health      *health.Registry
 }
 
 // Upstream is another MCP server. It connects, or starts its child, only when it is first used.
@@ -60,6 +62,7 @@ type Upstream struct {
 	// legacy is set once detection has found the older era, which spares later sessions the probe.
 	legacy   atomic.Bool
 	follower follower
+	health   *health.Part
 
 	mu       sync.Mutex
 	sessions *simplelru.LRU[sessionKey, *session]
@@ -77,6 +80,7 @@ func New(options Options) *Upstream {
 	u.ctx, u.cancel = context.WithCancel(context.Background())
 	u.sessions, _ = simplelru.NewLRU(maxSessions, func(_ sessionKey, s *session) { s.retireLocked() }) // the size is valid
 	u.follower = follower{upstream: u, watchers: map[*watcher]struct{}{}, uris: map[string]int{}, wake: make(chan struct{}, 1)}
+	u.health = u.addHealth()
 	return u
 }
 
@@ -88,7 +92,7 @@ func (u *Upstream) Close() error {
 	u.mu.Unlock()
 	u.follower.stopIdleTimer()
 	u.unclosed.Wait()
-	return nil
+	return u.health.Close()
 }
 
 // Detached returns a context for work that a caller sets off but others may come to wait for.
@@ -118,6 +122,7 @@ func (u *Upstream) unavailable(ctx context.Context, method string, cause error) 
 	if call := compose.CallFrom(ctx); call != nil && call.ID != "" {
 		fields = append(fields, zap.String("call_id", call.ID))
 	}
+	u.reportFailure(ctx, cause)
 	u.Log.Warn("the upstream is unavailable", fields...)
 	return &UnavailableError{u.Server, cause, u.secrets(ctx)}
 }

@@ -1,0 +1,120 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/envoy"
+	"github.com/attache-mcp/attache/envoy/egress"
+	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/health"
+	"github.com/attache-mcp/attache/internal/issuer"
+)
+
+const (
+	checkIssuerEvery = time.Minute
+	// recheckIssuerAfter applies while an issuer fails. Its tokens may be waiting on the next discovery.
+	recheckIssuerAfter = 2 * time.Second
+)
+
+// issuerWatch follows one issuer across reloads. Envoy fetches and keeps the keys that verify tokens,
+// but can neither discover where they are nor say why a fetch failed, so this asks the issuer too.
+type issuerWatch struct {
+	issuer *config.JWT
+	egress *egress.Client
+	proxy  proxy
+	part   *health.Part
+	// keysURL is the file's, or the latest that was discovered.
+	keysURL string
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// watchIssuers lists a file's issuers, and returns once each new one that has no jwks has been asked
+// where its keys are, so that the first token finds them.
+func (g *gateway) watchIssuers(ctx context.Context, loaded *Loaded) {
+	var discovering sync.WaitGroup
+	for _, jwt := range envoy.Issuers(loaded.Tree) {
+		key := "issuer " + config.Fingerprint(jwt.Issuer, jwt.JWKS, jwt.CA)
+		_, _ = compose.Hold(loaded.Options.Env.Lease, key, func() (*issuerWatch, error) { // it does not fail
+			w := &issuerWatch{issuer: jwt, egress: g.egress, proxy: g.proxy, keysURL: jwt.JWKS.URL}
+			w.part = g.health.Add(health.Issuer, jwt.Issuer.Value, nil)
+			watching, stop := context.WithCancel(ctx)
+			checked := func() {}
+			if w.stop = stop; jwt.Discovers() || g.compiler.Env.Patient {
+				discovering.Add(1)
+				checked = sync.OnceFunc(discovering.Done)
+			}
+			w.running.Go(func() { w.watch(watching, cmp.Or(g.jwksRefresh, checkIssuerEvery), checked) })
+			return w, nil
+		})
+	}
+	discovering.Wait()
+}
+
+func (w *issuerWatch) watch(ctx context.Context, every time.Duration, checked func()) {
+	defer checked()
+	for {
+		pause := every
+		switch err := w.check(ctx); {
+		case ctx.Err() != nil:
+			return
+		case errors.Is(err, egress.ErrRulesMissing): // this Envoy gives no way to ask, which is no fault of the issuer's
+		case err != nil:
+			pause = min(every, recheckIssuerAfter)
+			w.part.Report(err)
+		default:
+			w.part.Report(nil)
+		}
+		checked()
+		if compose.Sleep(ctx, pause) != nil {
+			return
+		}
+	}
+}
+
+func (w *issuerWatch) check(ctx context.Context) error {
+	if w.issuer.JWKS.Keys != nil {
+		return nil
+	}
+	if w.issuer.Discovers() {
+		if err := w.discover(ctx); err != nil {
+			return err
+		}
+	}
+	transport, err := w.egress.IssuerTransport(ctx, w.issuer, w.keysURL)
+	if errors.Is(err, egress.ErrRulesMissing) && w.issuer.Discovers() {
+		return nil // a mesh that discovers for itself has keys on a host that was not printed
+	} else if err != nil {
+		return err
+	}
+	return issuer.CheckKeys(ctx, transport, w.keysURL)
+}
+
+func (w *issuerWatch) discover(ctx context.Context) error {
+	transport, err := w.egress.IssuerTransport(ctx, w.issuer, w.issuer.Issuer.Value)
+	if err != nil {
+		return err
+	}
+	found, err := issuer.DiscoverKeys(ctx, transport, w.issuer.Issuer.Value)
+	if err != nil || found == w.keysURL {
+		return err
+	}
+	if err := w.proxy.UseKeys(ctx, w.issuer.Issuer.Value, found); err != nil {
+		return err
+	}
+	w.keysURL = found
+	return nil
+}
+
+// Close implements io.Closer.
+func (w *issuerWatch) Close() error {
+	w.stop()
+	w.running.Wait()
+	return w.part.Close()
+}
