@@ -160,3 +160,30 @@ func TestSamplingLeavesTheClientsChoiceAlone(t *testing.T) {
 		})
 	}
 }
+
+func TestEnvoyCountsTheCallsThatStepsMake(t *testing.T) {
+	t.Parallel()
+	for _, version := range harness.Envoys {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			g := harness.Setup{Command: harness.Command{Envoy: version}, Files: harness.Files{harness.ToolFile: `
+name: shop
+tools:
+  - {name: twice, steps: [{name: first, tool: {name: stock_count}}, {name: second, tool: {name: stock_count}, depends_on: first}]}
+mounts:
+  - prefix: stock
+    tools: {name: count, static: "7"}
+    filters: [quota: {max: 4, per: 1h}]
+endpoint: {stats: {tags: {name: blue}}}`}}.Run(t)
+			g.Call(t, "stock_count", "").ExpectText(t, "7")
+			g.Call(t, "twice", "")
+			g.Call(t, "twice", "").ExpectFailure(t, "quota")
+			g.ExpectStat(t, 4, "envoy_attache_calls", "server=stock", "tool=stock_count", "outcome=ok", "name=blue")
+			g.ExpectStat(t, 1, "envoy_attache_calls", "tool=stock_count", "outcome=denied")
+			g.ExpectStat(t, 5, "envoy_attache_call_ms_count", "tool=stock_count")
+			g.ExpectStat(t, 2, "envoy_attache_calls", "tool=twice")
+			g.ExpectStat(t, 1, "envoy_attache_refusals", "server=stock", "filter=quota")
+			g.ExpectStat(t, 0, "envoy_attache_egress")
+		})
+	}
+}

@@ -47,6 +47,7 @@ type cli struct {
 	Envoy envoyCommand `cmd:"" help:"Print the configuration for that Envoy, or for Istio or Envoy Gateway."`
 
 	Check      checkCommand      `cmd:"" help:"Report every error and warning in a tool file, offline."`
+	Doctor     doctorCommand     `cmd:"" help:"Try each upstream, issuer, credential source and store once, and say what to fix."`
 	List       listCommand       `cmd:"" help:"Show what a caller sees, with each tool's size in tokens."`
 	Call       callCommand       `cmd:"" help:"Make one real call."`
 	Test       testCommand       `cmd:"" help:"Run test cases, offline."`

@@ -52,7 +52,7 @@ type pending struct {
 
 // Compile returns what the filter does.
 func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
-	if state := r.Env.Tree.Endpoint.State; len(state.Key) > 0 && !state.Redis.IsSet() {
+	if state := r.Env.Tree.Endpoint.State; len(state.Key) > 0 && !state.Redis.IsSet() && !state.File.IsSet() {
 		r.Env.Problems.Warnf(r.Pos, "with state.key but no state.redis, an approval can be used again on another replica or after a restart")
 	}
 	a := &approval{Rule: r, message: r.Text(s.Message, rule.BeforeCall)}

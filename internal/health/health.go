@@ -179,6 +179,16 @@ func (r *Registry) Statuses() []Status {
 	return slices.CompactFunc(statuses, func(a, b Status) bool { return compareParts(a, b) == 0 })
 }
 
+// Status returns what Statuses has for one part, which is Unknown if there is none.
+func (r *Registry) Status(kind Kind, name string) Status {
+	for _, status := range r.Statuses() {
+		if status.Kind == kind && status.Name == r.redact(name) {
+			return status
+		}
+	}
+	return Status{State: Unknown}
+}
+
 func compareParts(a, b Status) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 }

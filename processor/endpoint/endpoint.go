@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor/endpoint/admission"
@@ -40,12 +41,15 @@ var errShutdown = fmt.Errorf("attache is shutting down: %w", context.Canceled)
 type Options struct {
 	Store state.Store
 	Log   *zap.Logger
+	// Health knows whether each issuer can be reached. It may be nil.
+	Health *health.Registry
 	// Version is attache's own, reported for a file that gives none.
 	Version string
 }
 
 // Endpoint serves the snapshot that it was last given.
 type Endpoint struct {
+	health  *health.Registry
 	store   state.Store
 	log     *zap.Logger
 	version string
@@ -68,7 +72,7 @@ type Endpoint struct {
 // New returns an endpoint that answers 503 until its first Swap. Drain ends it.
 func New(options Options) *Endpoint {
 	e := &Endpoint{
-		store: options.Store, log: options.Log, version: options.Version, startKey: rand.Text(),
+		store: options.Store, log: options.Log, version: options.Version, health: options.Health, startKey: rand.Text(),
 		refreshes: make(chan struct{}, refreshesAtOnce), draining: make(chan struct{}),
 	}
 	if e.log == nil {
@@ -84,7 +88,7 @@ func New(options Options) *Endpoint {
 // Swap serves snapshot from now on, to new requests and to open idle streams. The channel closes
 // once no request or task uses the previous snapshot.
 func (e *Endpoint) Swap(snapshot *compose.Snapshot) (oldIdle <-chan struct{}) {
-	old := e.current.Swap(newGeneration(snapshot, e.version, e.startKey))
+	old := e.current.Swap(newGeneration(snapshot, e.version, e.startKey, e.health))
 	if old == nil {
 		none := make(chan struct{})
 		close(none)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/seal"
 	"github.com/attache-mcp/attache/processor/endpoint/era"
 	"github.com/attache-mcp/attache/processor/endpoint/identity"
@@ -27,7 +28,7 @@ type generation struct {
 	replaced, idle chan struct{}
 }
 
-func newGeneration(snapshot *compose.Snapshot, version, startKey string) *generation {
+func newGeneration(snapshot *compose.Snapshot, version, startKey string, registry *health.Registry) *generation {
 	secrets := config.Values(snapshot.Endpoint.State.Key)
 	if len(secrets) == 0 {
 		secrets = []string{startKey}
@@ -35,7 +36,7 @@ func newGeneration(snapshot *compose.Snapshot, version, startKey string) *genera
 	outline := snapshot.Server.Outline()
 	g := &generation{
 		Snapshot: snapshot, outline: outline, limits: &snapshot.Endpoint.Limits, keys: seal.New(secrets...),
-		auth:      identity.NewAuthenticator(snapshot.Endpoint.Auth),
+		auth:      identity.NewAuthenticator(snapshot.Endpoint.Auth, registry),
 		resource:  identity.Resource{Endpoint: snapshot.Endpoint, Outline: outline},
 		described: era.NewServer(outline, version),
 		replaced:  make(chan struct{}), idle: make(chan struct{}),

@@ -37,6 +37,7 @@ type gateway struct {
 	health   *health.Registry
 	// lastLoad is how the latest attempt to load the file went.
 	lastLoad *health.Part
+	steps    *stepStats
 	// jwksRefresh is how often Envoy fetches keys, where attache knows it.
 	jwksRefresh time.Duration
 
@@ -123,7 +124,8 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	compiled()
 	g.lastLoad.Report(nil)
 	g.watchIssuers(ctx, loaded)
-	g.endpoint = endpoint.New(endpoint.Options{Store: g.compiler.Env.Store, Log: g.Log.Logger, Version: g.Version})
+	g.endpoint = endpoint.New(endpoint.Options{Store: g.compiler.Env.Store, Log: g.Log.Logger, Health: g.health, Version: g.Version})
+	g.steps = newStepStats()
 	g.swap(loaded)
 	server := processor.NewServer(g.endpoint, processor.Options{TLS: mutualTLS, Log: g.Log.Logger})
 	defer server.Stop()
@@ -137,6 +139,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	g.idle = make(chan *Loaded)
 	background.Go(func() { g.keepLoaded(serving, reloads) })
 	background.Go(func() { (&healthStats{registry: g.health, egress: g.egress}).run(serving) })
+	background.Go(func() { g.steps.run(serving, g.egress, g.Log.Logger) })
 	status.ready(g.egress.Inventory())
 	ready(tree)
 

@@ -13,6 +13,7 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/issuer"
+	"github.com/attache-mcp/attache/internal/lease"
 )
 
 const (
@@ -41,12 +42,12 @@ func (g *gateway) watchIssuers(ctx context.Context, loaded *Loaded) {
 	var discovering sync.WaitGroup
 	for _, jwt := range envoy.Issuers(loaded.Tree) {
 		key := "issuer " + config.Fingerprint(jwt.Issuer, jwt.JWKS, jwt.CA)
-		_, _ = compose.Hold(loaded.Options.Env.Lease, key, func() (*issuerWatch, error) { // it does not fail
+		_, _ = lease.Hold(loaded.Options.Env.Lease, key, func() (*issuerWatch, error) { // it does not fail
 			w := &issuerWatch{issuer: jwt, egress: g.egress, proxy: g.proxy, keysURL: jwt.JWKS.URL}
 			w.part = g.health.Add(health.Issuer, jwt.Issuer.Value, nil)
 			watching, stop := context.WithCancel(ctx)
 			checked := func() {}
-			if w.stop = stop; jwt.Discovers() || g.compiler.Env.Patient {
+			if w.stop = stop; jwt.Discovers() || g.compiler.Env.WaitForUpstreams {
 				discovering.Add(1)
 				checked = sync.OnceFunc(discovering.Done)
 			}

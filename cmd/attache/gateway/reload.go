@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/secret"
 )
@@ -110,6 +111,7 @@ func (g *gateway) swap(loaded *Loaded) (oldIdle <-chan struct{}) {
 	for _, warning := range loaded.Problems.All() {
 		g.Log.Warn(warning.Message, zap.Stringer("at", warning.Pos))
 	}
+	loaded.OnStep = func(step compose.StepCall) { g.steps.add(loaded.Tree.Root.Name.Value, step) }
 	g.live = slices.Insert(g.live, 0, loaded)
 	return g.endpoint.Swap(loaded.Snapshot)
 }

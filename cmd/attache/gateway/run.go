@@ -39,7 +39,7 @@ func Run(ctx context.Context, options Options, own launch.Options, ready func(ur
 	defer listener.Close()
 
 	proxy := &ownEnvoy{options: own, listenFlag: own.Listen, ingress: true}
-	return (&gateway{Options: options, proxy: proxy}).serve(ctx, listener, nil, func(tree *config.Tree) {
+	return (&gateway{Options: options, proxy: proxy, jwksRefresh: own.JWKSRefresh}).serve(ctx, listener, nil, func(tree *config.Tree) {
 		scheme := "http"
 		if tree.Endpoint.TLS != nil {
 			scheme = "https"
@@ -66,14 +66,20 @@ func Serve(ctx context.Context, options Options, grpc, egressAt envoy.Address, m
 // Where adapt is set, it may change the compiler first.
 func Private(ctx context.Context, log *logging.Log, envoyFlag string, tree *config.Tree, problems *config.Problems,
 	adapt func(*Compiler), use func(*Loaded) error,
+) error {
+	return (&gateway{Options: Options{Log: log}}).runPrivately(ctx, envoyFlag, tree, problems, adapt, use)
+}
+
+func (g *gateway) runPrivately(ctx context.Context, envoyFlag string, tree *config.Tree, problems *config.Problems,
+	adapt func(*Compiler), use func(*Loaded) error,
 ) (err error) {
-	log.Hide(tree.Secrets)
-	tree.Endpoint.State.Redis, tree.Endpoint.Audit = config.Text{}, nil
-	proxy := &ownEnvoy{options: launch.Options{Workers: 1, Log: log.Logger}}
+	g.Log.Hide(tree.Secrets)
+	tree.Endpoint.State.Redis, tree.Endpoint.State.File, tree.Endpoint.Audit = config.Text{}, config.Path{}, nil
+	proxy := &ownEnvoy{options: launch.Options{Workers: 1, Log: g.Log.Logger}}
 	if proxy.options.Binary, err = launch.Find(envoyFlag); err != nil {
 		return err
 	}
-	g := &gateway{Options: Options{Log: log}, proxy: proxy}
+	g.proxy = proxy
 	defer func() { err = errors.Join(err, g.close()) }()
 	if err := g.start(ctx, tree, problems); err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/processor/transport"
 )
 
@@ -29,6 +30,7 @@ var (
 type Authenticator struct {
 	issuers []*config.JWT
 	tokens  []staticToken
+	health  *health.Registry
 }
 
 type staticToken struct {
@@ -38,12 +40,12 @@ type staticToken struct {
 	claims  jsontext.Value
 }
 
-// NewAuthenticator returns nil for a file without auth.
-func NewAuthenticator(auth *config.Auth) *Authenticator {
+// NewAuthenticator returns nil for a file without auth. The registry, which may be nil, knows how the issuers fare.
+func NewAuthenticator(auth *config.Auth, registry *health.Registry) *Authenticator {
 	if auth == nil {
 		return nil
 	}
-	a := &Authenticator{issuers: auth.JWT}
+	a := &Authenticator{issuers: auth.JWT, health: registry}
 	for _, token := range auth.Tokens {
 		a.tokens = append(a.tokens, staticToken{
 			sha256.Sum256([]byte(token.Token.Value)), token.Sub.Value, config.Values(token.Scopes), token.Claims.JSON(),
@@ -79,6 +81,8 @@ func (a *Authenticator) Identify(head *transport.Head) (caller *compose.Caller, 
 		return nil, expiry, errNoToken
 	case caller.Token == "":
 		return nil, expiry, errSeveralTokens
+	case len(head.Claims) == 0 && a.awaitsKeys(caller.Token, head.TokenFault):
+		return nil, expiry, errKeysUnavailable
 	case len(head.Claims) == 0 && head.TokenFault != "" && strings.Count(caller.Token, ".") == 2:
 		return nil, expiry, fmt.Errorf("the token is not valid: %s", head.TokenFault)
 	}

@@ -29,6 +29,8 @@ func (r Resource) Challenge(head *transport.Head, err error) (status int, header
 	switch {
 	case errors.Is(err, errNoToken):
 		return status, r.challenge(head, r.scopes())
+	case errors.Is(err, errKeysUnavailable):
+		return http.StatusServiceUnavailable, []transport.Field{{Name: "retry-after", Value: "5"}}
 	case errors.Is(err, errSeveralTokens):
 		status, code = http.StatusBadRequest, "invalid_request"
 	}
