@@ -244,5 +244,8 @@ func (x *exchange) receive(data jsontext.Value, batched bool) response {
 func (x *exchange) newCall() *compose.Call {
 	call := x.gen.NewCall(x.caller)
 	call.Budget.InFlight = &x.endpoint.load.Bytes
+	if len(x.gen.outline.Servers) > 1 {
+		call.Shares = &x.endpoint.load.Shares
+	}
 	return call
 }

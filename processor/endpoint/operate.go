@@ -67,18 +67,9 @@ func (r *request) operate() response {
 	}
 
 	var mismatch *mcp.Error
-	var busy error
-	leave := func() {}
-	defer func() { leave() }()
 	result, err := r.invoke(op, func(component *compose.Component) error {
 		if mismatch = x.gen.described.CheckParamHeaders(&r.Message, op, component); mismatch != nil {
 			return compose.Invalidf("%s", mismatch.Message)
-		}
-		if len(x.gen.outline.Servers) > 1 {
-			if busy = x.endpoint.load.EnterServer(component.Origin, x.gen.limits); busy != nil {
-				return busy
-			}
-			leave = func() { x.endpoint.load.LeaveServer(component.Origin) }
 		}
 		// This stands if the client leaves a stream before its end.
 		r.count(op, compose.OutcomeCancelled, nil)
@@ -89,8 +80,6 @@ func (r *request) operate() response {
 	switch {
 	case mismatch != nil:
 		return badRequest(mismatch)
-	case busy != nil:
-		return unavailable(busy)
 	case running != nil:
 		r.finishTask(running, r.present(op, reply), reply.Outcome)
 		return response{noBody: true}

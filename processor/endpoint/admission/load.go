@@ -5,7 +5,6 @@ package admission
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,16 +19,13 @@ var ErrDraining = errors.New("attache is shutting down")
 type Load struct {
 	// Bytes counts what request bodies and calls hold, against limits.buffers.
 	Bytes atomic.Int64
+	// Shares counts the calls. The pipeline takes each server's share from it.
+	Shares compose.Shares
 
 	exchanges, streams atomic.Int64
 	closed             atomic.Bool
 	// lastArrival is when the latest exchange began, in Unix nanoseconds.
 	lastArrival atomic.Int64
-
-	mu        sync.Mutex
-	calls     int
-	perCaller map[string]int
-	perServer map[string]int
 }
 
 // BeginExchange counts an HTTP request until EndExchange.
@@ -43,32 +39,14 @@ func (l *Load) EndExchange() { l.exchanges.Add(-1) }
 
 // BeginCall counts a call, if the limits allow one more. Unless it fails, EndCall must follow.
 func (l *Load) BeginCall(caller string, limits *config.Limits) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case l.closed.Load():
+	if l.closed.Load() {
 		return ErrDraining
-	case l.calls >= limits.Calls:
-		return &compose.LimitError{Limit: "calls", Value: limits.Calls}
-	case caller != "" && l.perCaller[caller] >= limits.CallsPerCaller:
-		return &compose.LimitError{Limit: "calls_per_caller", Value: limits.CallsPerCaller}
-	case l.perCaller == nil:
-		l.perCaller = map[string]int{}
 	}
-	l.calls++
-	l.perCaller[caller]++
-	return nil
+	return l.Shares.Begin(caller, limits)
 }
 
 // EndCall undoes BeginCall.
-func (l *Load) EndCall(caller string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.calls--
-	if l.perCaller[caller]--; l.perCaller[caller] == 0 {
-		delete(l.perCaller, caller)
-	}
-}
+func (l *Load) EndCall(caller string) { l.Shares.End(caller) }
 
 // BeginStream counts an idle stream, if the limit allows one more. Unless it fails, EndStream must follow.
 func (l *Load) BeginStream(limits *config.Limits) error {
