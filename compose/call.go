@@ -18,6 +18,7 @@ type Call struct {
 	Secrets secret.Set
 	Budget  Budget
 	Memory  Memory
+	Clock   Clock
 	// Shares, where set, holds the call to its servers' shares of limits.calls.
 	Shares *Shares
 	// TraceContext is the trace headers that each upstream request carries.

@@ -25,73 +25,74 @@ const (
 )
 
 type tool struct {
-	name, server  string
-	input, output *schema.Schema
-	work          *work
-	summary       *template.Text
-	form          string
-	isHTTP, task  bool
+	name, server string
+	input        *schema.Input
+	output       *schema.Schema
+	work         *work
+	summary      *template.Text
+	form         string
+	isHTTP, task bool
 	// bareErrors is error_text: body.
 	bareErrors bool
 }
 
 func (c *compiler) tool(ctx context.Context, source *config.Tool) compose.Entry {
+	input := schema.Compile(ctx, c.env, source.InputSchema)
 	t := &tool{
 		name: source.Name.Value, server: c.env.Name(), form: source.Result.Value, isHTTP: source.Action != nil, task: source.Task.Value,
-		input: schema.Compile(ctx, c.env, source.InputSchema), output: schema.Compile(ctx, c.env, source.OutputSchema),
-		bareErrors: source.ErrorText.Value == "body",
+		output: schema.Compile(ctx, c.env, source.OutputSchema), bareErrors: source.ErrorText.Value == "body",
 	}
 	longest, annotations := longestCall, source.Annotations.JSON()
 	if t.task {
 		longest = longestTask
 	}
+	read := &template.ArgsRead{All: source.Response != nil && !source.Response.Template.IsSet()} // a script may read any
 	t.work = c.work(ctx, steps.Owner{
-		Name: t.name, Scope: template.Scope{Roots: template.Args | template.Caller, Args: t.input.Properties()},
+		Name: t.name, Scope: template.Scope{Roots: template.Args | template.Caller, Args: input.Properties(), ArgsRead: read},
 		IsTool: true, ReadOnly: rawjson.Get(annotations, "readOnlyHint").Kind() == 't',
 		TextOnly: source.Response == nil && t.output == nil && !source.Summary.IsSet() && source.Result.Or("body") == "body",
 	}, &source.Work, longest)
 	t.summary = template.CompileText(c.env, t.work.scope.With(template.Result), source.Summary)
+	t.input = input.Input(schema.Use{
+		Strict: c.env.Server.StrictArguments.Value, FillDefaults: source.FillDefaults.Or(true), Reads: read.Names, ReadsAll: read.All,
+	})
 
 	component := c.component(compose.Tool, cmp.Or(source.Name.Pos, source.Pos), &source.Listed, rawjson.Object{
-		{Key: "inputSchema", Value: c.listedInput(t.input, source.InputSchema)},
+		{Key: "inputSchema", Value: c.listedInput(input, source.InputSchema)},
 		{Key: "outputSchema", Value: c.listedOutput(t.output, source.OutputSchema)},
 		{Key: "annotations", Value: annotations},
 	})
 	component.Version, component.Task = source.Version.Value, t.task
-	if t.input != nil && source.FillDefaults.Or(true) {
-		component.Prepare = t.input.Prepare
-	} else if t.input != nil {
-		component.Prepare = t.input.PrepareAsGiven
-	}
+	component.Prepare = t.input.Prepare
 	return compose.Entry{Component: component, Handle: t.call}
 }
 
-// listedInput returns the input schema as MCP wants it, with type: object at its root.
 func (c *compiler) listedInput(input *schema.Schema, source *config.Schema) jsontext.Value {
-	if input == nil {
-		return jsontext.Value(`{"type":"object"}`)
-	}
-	listed := input.JSON()
-	if _, err := mcp.ParamHeaders(listed); err != nil {
+	if _, err := mcp.ParamHeaders(input.JSON()); err != nil {
 		c.env.Problems.Errorf(source.Pos, "input_schema: %v", err)
 	}
-	switch kind := rawjson.Get(listed, "type"); {
-	case kind == nil:
-		listed = append(rawjson.Object{{Key: "type", Value: rawjson.String("object")}}, rawjson.Split(listed)...).JSON()
-	case rawjson.Text(kind) != "object":
+	if kind := rawjson.Get(input.JSON(), "type"); kind != nil && rawjson.Text(kind) != "object" {
 		c.env.Problems.Errorf(source.Pos, "input_schema: expected type: object, since arguments are always one; found %s", kind)
 	}
-	return listed
+	return schema.Listable(input.JSON())
 }
 
 func (c *compiler) listedOutput(output *schema.Schema, source *config.Schema) jsontext.Value {
 	if output != nil && output.JSON().Kind() != '{' {
 		c.env.Problems.Errorf(source.Pos, "output_schema: expected an object, since MCP lists no other kind of schema")
 	}
-	return output.JSON()
+	return schema.WithoutRepeats(output.JSON())
 }
 
 func (t *tool) call(ctx context.Context, r *compose.Request) (*compose.Result, error) {
+	result, err := t.run(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return t.input.NoteIgnored(result, r.Args), nil
+}
+
+func (t *tool) run(ctx context.Context, r *compose.Request) (*compose.Result, error) {
 	if t.task {
 		if err := r.Client.Detach(ctx); err != nil {
 			return nil, err

@@ -16,6 +16,9 @@ import (
 
 // uriTemplate matches URIs against the forms of RFC 6570 that can be read back without guessing:
 // {name} within a segment, {+name} across segments, and a final {?a,b}.
+//
+// The uritemplate library is slower (BenchmarkMatchURI), and matches only what an expansion could
+// have written, which clients do not keep to: no @ in a segment, no query in another order.
 type uriTemplate struct {
 	pattern *regexp.Regexp
 	// captures are required, in the pattern's order. Those of the query are optional.

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/yosida95/uritemplate/v3"
+
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -14,6 +16,8 @@ func TestURITemplateMatches(t *testing.T) {
 	for _, test := range []struct{ template, uri, want string }{
 		{"order://{id}", "order://7", `{"id":"7"}`},
 		{"order://{id}", "order://caf%C3%A9%2Fx+y", `{"id":"café/x+y"}`},
+		{"user://{id}", "user://zoë@example.com", `{"id":"zoë@example.com"}`},
+		{"log://{day}{?level,q}", "log://mon?q=a&level=2", `{"day":"mon","level":"2","q":"a"}`},
 		{"order://{id}", "order://7/lines", ""},
 		{"order://{id}", "order://", ""},
 		{"order://{id}", "order://%zz", ""},
@@ -73,4 +77,25 @@ func FuzzURITemplate(f *testing.F) {
 			t.Errorf("%q came back as %s", text, params)
 		}
 	})
+}
+
+// BenchmarkMatchURI compares this matcher with the library's, on a URI that both take.
+func BenchmarkMatchURI(b *testing.B) {
+	const source, uri = "repo://{owner}/{name}/blob/{+path}", "repo://acme/shop/blob/cmd/shop/main.go"
+	own, err := parseURITemplate(source)
+	if err != nil {
+		b.Fatal(err)
+	}
+	library := uritemplate.MustNew(source)
+	for name, matches := range map[string]func(string) bool{
+		"own": own.matches, "library": func(uri string) bool { return library.Match(uri) != nil },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if !matches(uri) {
+					b.Fatal("no match")
+				}
+			}
+		})
+	}
 }

@@ -39,6 +39,8 @@ type catalog struct {
 	file   *Settings
 	// waitToEnd is whether a fetch is waited for to its end.
 	waitToEnd bool
+	// strict is the server's strict_arguments.
+	strict bool
 	// prefixLength is how much the mounts above add to a name.
 	prefixLength int
 	closed       atomic.Bool

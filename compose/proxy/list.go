@@ -12,6 +12,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/proxy/upstream"
+	"github.com/attache-mcp/attache/compose/schema"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -65,6 +66,9 @@ func (c *catalog) compile(kind compose.Kind, read upstream.List) *list {
 			continue
 		}
 		component.Origin, component.OriginName = c.source.Server, component.Name
+		if kind == compose.Tool {
+			component.Prepare = schema.PrepareProxied(component.Def, c.strict)
+		}
 		component.Unwatched = c.source.Credentials.PerCaller()
 		for _, scopes := range c.file.Scopes {
 			if !kind.HasURI() && slices.Contains(names, scopes.Key.Value) {

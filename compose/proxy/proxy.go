@@ -33,8 +33,10 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 		file.Timeout, file.IdleTimeout, env.Server.Egress, env.Server.Credentials, env.Server.Defaults, env.Limits())
 	source, _ := lease.Hold(env.Lease, "upstream "+reach, func() (*upstream.Upstream, error) { return upstream.New(options), nil })
 	prefix := prefixLength(env.Tree.Root, env.Server)
-	lists, _ := lease.Hold(env.Lease, "catalog "+config.Fingerprint(reach, file, prefix), func() (*catalog, error) {
-		return newCatalog(source, file, env.WaitForUpstreams, prefix), nil
+	lists, _ := lease.Hold(env.Lease, "catalog "+config.Fingerprint(reach, file, prefix, env.Server.StrictArguments), func() (*catalog, error) {
+		lists := newCatalog(source, file, env.WaitForUpstreams, prefix)
+		lists.strict = env.Server.StrictArguments.Value
+		return lists, nil
 	})
 
 	p := &proxy{catalog: lists}

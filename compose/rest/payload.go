@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/schema"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
@@ -28,9 +29,14 @@ type shapeLayer struct {
 	layer layer
 }
 
+type compileFunc = func(*compose.Env, template.Scope, config.Shape) *template.JSON
+
 // compileShape compiles each layer's source. A schema prunes the call's own, or else all the arguments.
-func (c *Client) compileShape(ctx context.Context, scope template.Scope, sources []config.Shape, keep *config.Schema) shape {
+func (c *Client) compileShape(ctx context.Context, scope template.Scope, sources []config.Shape, keep *config.Schema, compile compileFunc) shape {
+	kept, ownScope := schema.Compile(ctx, c.env, keep), scope
 	if keep != nil && !sources[inCall].IsSet() {
+		scope.ArgsRead.Add(template.ArgsRead{Names: kept.Names(), All: len(kept.Properties()) == 0})
+		ownScope.ArgsRead = nil
 		sources[inCall].Data = config.Data{Kind: config.String, Text: "${args}", Pos: keep.Pos}
 		if scope.Roots&template.Params != 0 {
 			sources[inCall].Text = "${params}"
@@ -41,12 +47,12 @@ func (c *Client) compileShape(ctx context.Context, scope template.Scope, sources
 		for _, later := range sources[i+1:] {
 			source.Data = without(source.Data, later.Data)
 		}
-		if !source.IsSet() {
-			continue
-		}
-		s = append(s, shapeLayer{value: template.CompileJSON(c.env, scope, source), layer: layer(i)})
-		if layer(i) == inCall {
-			s[len(s)-1].keep = schema.Compile(ctx, c.env, keep)
+		switch {
+		case !source.IsSet():
+		case layer(i) == inCall:
+			s = append(s, shapeLayer{value: compile(c.env, ownScope, source), keep: kept, layer: inCall})
+		default:
+			s = append(s, shapeLayer{value: compile(c.env, scope, source), layer: layer(i)})
 		}
 	}
 	return s
@@ -72,12 +78,12 @@ func without(data, later config.Data) config.Data {
 }
 
 // eval merges the layers from one on. It returns nil where none gives a value.
-func (s shape) eval(ctx context.Context, vars *template.Vars, from layer) (merged jsontext.Value, err error) {
+func (s shape) eval(ctx context.Context, vars *template.Vars, from layer, escape template.Escape) (merged jsontext.Value, err error) {
 	for _, part := range s {
 		if part.layer < from {
 			continue
 		}
-		value, err := part.value.Eval(ctx, vars)
+		value, err := part.value.EvalEscaped(ctx, vars, escape)
 		if err != nil {
 			return nil, err
 		}
@@ -120,14 +126,14 @@ func (c *Client) compileQuery(ctx context.Context, scope template.Scope, layers 
 		sources = append(sources, block.Query)
 	}
 	keep, _ := latest(layers, func(h *HTTP) *config.Schema { return h.QuerySchema })
-	return c.compileShape(ctx, scope, sources, keep)
+	return c.compileShape(ctx, scope, sources, keep, template.CompileJSON)
 }
 
 // addQuery adds the query's pairs to a URL. A key that the URL has already is left as it is, so
 // that a link to the next page is not given the first page's values again, unless a layer after
 // the URL's own gives that key.
 func (c *Call) addQuery(ctx context.Context, vars *template.Vars, from layer, target *url.URL) error {
-	value, err := c.query.eval(ctx, vars, from)
+	value, err := c.query.eval(ctx, vars, from, nil)
 	if err != nil || value == nil {
 		return err
 	}
@@ -142,7 +148,7 @@ func (c *Call) addQuery(ctx context.Context, vars *template.Vars, from layer, ta
 		target.RawQuery = string(pairs)
 		return nil
 	}
-	later, err := c.query.eval(ctx, vars, max(from, c.target.layer+1))
+	later, err := c.query.eval(ctx, vars, max(from, c.target.layer+1), nil)
 	if err != nil {
 		return err
 	}
@@ -221,7 +227,7 @@ func (c *Client) compilePayload(ctx context.Context, scope template.Scope, layer
 	if keep != nil && p.key == "body_base64" {
 		c.env.Problems.Errorf(keep.Pos, "body_schema has no effect on body_base64")
 	}
-	p.shape = c.compileShape(ctx, scope, sources, keep)
+	p.shape = c.compileShape(ctx, scope, sources, keep, template.CompileBody)
 	if p.shape != nil && !method.IsSet() && !c.env.Problems.Failed() {
 		c.env.Problems.Warnf(cmp.Or(sources[len(sources)-1].Pos, sources[inCall].Pos), "this %s is sent with GET, the default method; did you mean method: POST?", p.key)
 	}
@@ -265,7 +271,11 @@ func (c *Client) isFile(data config.Data) bool {
 
 // addTo gives a message its body, and the content type that goes with it.
 func (p *payload) addTo(ctx context.Context, vars *template.Vars, from layer, m *message) error {
-	value, err := p.eval(ctx, vars, from)
+	var escape template.Escape
+	if p.key == "body" {
+		escape = template.EscapeFor(m.header.Get("Content-Type"))
+	}
+	value, err := p.eval(ctx, vars, from, escape)
 	if err != nil || value == nil {
 		return err
 	}

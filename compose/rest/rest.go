@@ -42,7 +42,7 @@ func NewClient(env *compose.Env, defaults *Defaults, credentials Credentials) *C
 type Call struct {
 	client *Client
 
-	method           string
+	method           method
 	target           target
 	headers, cookies []field
 	query            shape
@@ -95,7 +95,7 @@ func (c *Client) compile(ctx context.Context, scope template.Scope, layers layer
 	timeout, _ := latest(layers, func(h *HTTP) config.Duration { return h.Timeout })
 	follow, _ := latest(layers, func(h *HTTP) config.Bool { return h.FollowRedirects })
 
-	call := &Call{client: c, method: method.Or(http.MethodGet), timeout: timeout.Or(defaultTimeout), followRedirects: follow.Value}
+	call := &Call{client: c, method: c.compileMethod(scope, method), timeout: timeout.Or(defaultTimeout), followRedirects: follow.Value}
 	call.target = c.compileTarget(scope, layers)
 	call.headers = c.compileHeaders(scope, layers)
 	call.cookies = c.compileCookies(scope, layers)
@@ -179,12 +179,18 @@ func (c *Call) build(ctx context.Context, vars *template.Vars, after *page) (*me
 	case after != nil && after.first.trusted, after == nil && c.client.trusts(target, chooser):
 		from = inDefaults
 	}
-	m := &message{method: c.method, url: target, trusted: from == inDefaults}
+	m := &message{url: target, trusted: from == inDefaults}
+	if m.method, err = c.method.eval(ctx, vars); err != nil {
+		return nil, fmt.Errorf("method: %w", err)
+	}
 	if err := c.addQuery(ctx, vars, from, target); err != nil {
 		return nil, fmt.Errorf("query: %w", err)
 	}
 	if m.header, err = c.header(ctx, vars, from); err != nil {
 		return nil, err
+	}
+	if c.method.template != nil && (m.method == http.MethodGet || m.method == http.MethodHead) {
+		return m, nil // the body is for the template's other methods
 	}
 	if err := c.body.addTo(ctx, vars, min(from, inCall), m); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.body.key, err)

@@ -17,7 +17,7 @@ var Kinds = []config.Kind{config.KindOf[Defaults](config.AsDefaults, "defaults",
 type HTTP struct {
 	Pos             config.Pos                  `definition:"HTTP"`
 	URL             config.Template             `key:"url" doc:"Absolute, or a path appended to base_url."`
-	Method          config.Text                 `key:"method" doc:"Default: GET."` // Check makes it upper case
+	Method          config.Text                 `key:"method" doc:"Default: GET. It may be a template."` // Check makes it upper case
 	Headers         config.Map[config.Template] `key:"headers" doc:"Header templates."`
 	Cookies         config.Map[config.Template] `key:"cookies" doc:"Cookie templates, joined into one header."`
 	Query           config.Shape                `key:"query" doc:"Query templates. An array repeats its key; an object becomes key[sub]=value."`
@@ -119,7 +119,7 @@ func (h *HTTP) checkKeys(c *config.Checker) {
 }
 
 func checkMethod(c *config.Checker, method *config.Text) {
-	if !c.Known(*method) {
+	if !c.Known(*method) || strings.Contains(method.Value, "${") { // a template's value is checked at each call
 		return
 	}
 	c.Matches("method", methodForm, *method)

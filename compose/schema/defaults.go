@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"context"
 	"maps"
 	"slices"
 
@@ -74,7 +73,7 @@ func (all fills) readDefaults(f *fill, part *jsonschema.Schema) {
 			if giver.Default == nil || f.defaults.Get(name) != nil || property.Validate(*giver.Default) != nil {
 				continue
 			}
-			// It is completed now, and only once, since in a recursive schema that could go on for ever.
+			// It is completed here, and only once, since in a recursive schema that could go on for ever.
 			value := rawjson.Get(all.source(giver), "default")
 			if filled, ok := f.fields[name].apply(value, all.room); ok {
 				f.defaults = f.defaults.With(name, filled)
@@ -85,10 +84,11 @@ func (all fills) readDefaults(f *fill, part *jsonschema.Schema) {
 
 // FillDefaults returns a value in which each object has the defaults of the properties that it
 // lacks. It fails if they come to more than limits.request, as they may across a long array.
-func (s *Schema) FillDefaults(value jsontext.Value) (jsontext.Value, error) {
+func (s *Schema) FillDefaults(value jsontext.Value) (_ jsontext.Value, err error) {
 	if !s.Known() {
 		return value, nil
 	}
+	defer recoverSlowPattern(&err)
 	filled, ok := s.filled().apply(value, s.room)
 	if !ok {
 		return nil, &compose.LimitError{Limit: "request", Value: s.room}
@@ -146,25 +146,4 @@ func (w *filler) object(f *fill) {
 			w.room -= len(fallback.Key) + len(fallback.Value)
 		}
 	}
-}
-
-// Prepare returns a call's arguments with their defaults, or refuses them as invalid.
-func (s *Schema) Prepare(_ context.Context, r *compose.Request) (jsontext.Value, error) {
-	args, err := s.FillDefaults(r.Args)
-	if err != nil {
-		return nil, compose.Invalidf("invalid arguments: with their defaults they are %v", err)
-	}
-	return s.checkArguments(args)
-}
-
-// PrepareAsGiven is Prepare for a schema whose defaults only describe.
-func (s *Schema) PrepareAsGiven(_ context.Context, r *compose.Request) (jsontext.Value, error) {
-	return s.checkArguments(r.Args)
-}
-
-func (s *Schema) checkArguments(args jsontext.Value) (jsontext.Value, error) {
-	if err := s.Validate(args); err != nil {
-		return nil, compose.Invalidf("invalid arguments: %v", err)
-	}
-	return args, nil
 }

@@ -3,7 +3,6 @@ package schema
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,9 +12,6 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
-
-	"github.com/attache-mcp/attache/compose"
-	"github.com/attache-mcp/attache/internal/config"
 )
 
 // An error describes this many faults, each in at most this many characters.
@@ -26,30 +22,95 @@ const (
 
 var english = message.NewPrinter(language.English)
 
-// explain has the library validate a value, and words its verdict for whoever sent the value.
-func explain(schema *jsonschema.Schema, value jsontext.Value) error {
-	decoded, err := decode(value)
-	if err != nil {
+// explain words the library's verdict on a value for whoever sent it.
+func (w *walker) explain(r *rule, value jsontext.Value) error {
+	var found findings
+	if err := w.find(r, value, nil, &found); err != nil || found.faults == nil {
 		return err
 	}
-	err = schema.Validate(decoded)
-	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
-	if !ok {
-		return err
+	// The library overwrites the location of a propertyNames fault, unless that is at the root.
+	if w.largest > 0 && slices.ContainsFunc(found.faults, isOfPropertyNames) {
+		w.largest = 0
+		return w.explain(r, value)
 	}
-	all := faults(failure)
 	var texts []string
-	for _, fault := range all[:min(len(all), maxFaults)] {
+	for _, fault := range found.faults[:min(len(found.faults), maxFaults)] {
 		text := describe(fault)
 		if len(fault.InstanceLocation) > 0 {
 			text = fieldName(fault.InstanceLocation) + ": " + text
 		}
 		texts = append(texts, shorten(text))
 	}
-	if len(all) > maxFaults {
-		texts = append(texts, fmt.Sprintf("and %d more", len(all)-maxFaults))
+	if found.incomplete {
+		texts = append(texts, "and more")
+	} else if len(found.faults) > maxFaults {
+		texts = append(texts, fmt.Sprintf("and %d more", len(found.faults)-maxFaults))
 	}
 	return errors.New(strings.Join(texts, "; "))
+}
+
+func isOfPropertyNames(fault *jsonschema.ValidationError) bool {
+	_, ok := fault.ErrorKind.(*kind.PropertyNames)
+	return ok
+}
+
+type findings struct {
+	faults []*jsonschema.ValidationError
+	// incomplete is set where the search stopped at a fault that it had no room for.
+	incomplete bool
+}
+
+// find adds the faults of the value at a location. In a large value it looks only at the first
+// children that fail, if any do.
+func (w *walker) find(r *rule, value jsontext.Value, location []string, found *findings) (err error) {
+	before := len(found.faults)
+	add := func(kind jsonschema.ErrorKind) {
+		found.faults = append(found.faults, &jsonschema.ValidationError{InstanceLocation: location, ErrorKind: kind})
+	}
+	if r.schema == nil {
+		add(&kind.FalseSchema{})
+		return nil
+	}
+	if len(value) > w.largest {
+		w.failing(r, value, func(token string, inner *rule, child jsontext.Value) bool {
+			found.incomplete = len(found.faults) >= maxFaults
+			if !found.incomplete {
+				err = w.find(inner, child, append(slices.Clip(location), token), found)
+			}
+			return err == nil && !found.incomplete
+		})
+		if err != nil || len(found.faults) > before {
+			return err
+		}
+	}
+	if len(value) > largestUnchecked && w.failsEveryAlternative(r, value) {
+		add(&kind.AnyOf{})
+		return nil
+	}
+	decoded, err := decode(value)
+	if err != nil {
+		return err
+	}
+	err = r.schema.Validate(decoded)
+	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return err
+	}
+	relocate(failure, location)
+	found.faults = append(found.faults, faults(failure)...)
+	return nil
+}
+
+func (w *walker) failsEveryAlternative(r *rule, value jsontext.Value) bool {
+	return r.anyOf != nil && w.count(r.anyOf, value, 1) == 0 || r.oneOf != nil && w.count(r.oneOf, value, 1) == 0 ||
+		slices.ContainsFunc(r.allOf, func(part *rule) bool { return w.failsEveryAlternative(part, value) })
+}
+
+func relocate(fault *jsonschema.ValidationError, under []string) {
+	fault.InstanceLocation = slices.Concat(under, fault.InstanceLocation)
+	for _, cause := range fault.Causes {
+		relocate(cause, under)
+	}
 }
 
 // faults returns the causes of a failure, in a stable order. An anyOf or a oneOf counts as one.
@@ -85,6 +146,9 @@ func describe(fault *jsonschema.ValidationError) string {
 		if len(branches) > 0 {
 			return shorten("fits no alternative (" + strings.Join(branches, " | ") + ")")
 		}
+		if _, isAnyOf := k.(*kind.AnyOf); isAnyOf {
+			return "fits no alternative"
+		}
 	case *kind.AdditionalProperties:
 		slices.Sort(k.Properties)
 	case *kind.Pattern: // the library's own message quotes the value, however long or private
@@ -119,92 +183,4 @@ func shorten(text string) string {
 		return short + "…"
 	}
 	return text
-}
-
-// pointedError is a fault at one place in a schema.
-type pointedError struct {
-	pointer []string
-	error
-}
-
-// report turns a failure to compile into load errors, each as near to its cause as is known.
-func report(env *compose.Env, source *config.Schema, err error) {
-	for _, fault := range locate(source.Document, err) {
-		pos, where := source.Pos, ""
-		if data := dataAt(source.Document, fault.pointer); data.Pos != (config.Pos{}) {
-			pos = data.Pos
-		}
-		if len(fault.pointer) > 0 {
-			where = " at " + fieldName(fault.pointer)
-		}
-		text := strings.NewReplacer(documentURL, "", "attache:///", "").Replace(fault.Error())
-		env.Problems.Errorf(pos, "bad schema%s: %s", where, env.Tree.Secrets.Hide(text))
-	}
-}
-
-func locate(document config.Data, err error) []*pointedError {
-	switch err := err.(type) { //nolint:errorlint // the library wraps none of these
-	case *pointedError:
-		return []*pointedError{err}
-	case *jsonschema.SchemaValidationError:
-		failure, ok := errors.AsType[*jsonschema.ValidationError](err.Err)
-		if !ok {
-			break
-		}
-		var located []*pointedError
-		for _, fault := range faults(failure) {
-			pointer := append(pointerOf(err.URL), fault.InstanceLocation...)
-			located = append(located, &pointedError{pointer, errors.New(describeKeyword(pointer, dataAt(document, pointer), fault))})
-		}
-		return located
-	case *jsonschema.LoadURLError:
-		return []*pointedError{{findRef(document, err.URL), fmt.Errorf("%q is outside the schema, and nothing is fetched for one", err.URL)}}
-	case *jsonschema.JSONPointerNotFoundError:
-		return []*pointedError{{findRef(document, err.URL), fmt.Errorf("%q names nothing", err.URL)}}
-	}
-	return []*pointedError{{nil, err}}
-}
-
-// describeKeyword words the two commonest slips better than the metaschema does.
-func describeKeyword(pointer []string, value config.Data, fault *jsonschema.ValidationError) string {
-	switch keyword := strings.Join(pointer[max(len(pointer)-1, 0):], ""); {
-	case keyword == "type" && value.Kind == config.String:
-		names := slices.Sorted(maps.Keys(typeNames))
-		return fmt.Sprintf("expected one of %s, got %q%s", strings.Join(names, ", "), value.Text, config.Suggest(value.Text, names))
-	case keyword == "required" && value.Kind == config.Boolean:
-		return "expected a list of property names, written beside the object's properties"
-	}
-	return shorten(describe(fault))
-}
-
-// dataAt follows a pointer as far as it leads.
-func dataAt(data config.Data, pointer []string) config.Data {
-	for _, token := range pointer {
-		if member, ok := data.Members.Get(token); ok {
-			data = member
-		} else if index, err := strconv.ParseUint(token, 10, 32); err == nil && int(index) < len(data.Items) {
-			data = data.Items[index]
-		} else {
-			break
-		}
-	}
-	return data
-}
-
-// findRef returns the pointer to the first $ref that could have resolved to target, or nil.
-func findRef(data config.Data, target string) []string {
-	if ref, ok := data.Members.Get("$ref"); ok && ref.Text != "" && (strings.HasSuffix(target, ref.Text) || strings.HasPrefix(ref.Text, target)) {
-		return []string{"$ref"}
-	}
-	for _, member := range data.Members {
-		if pointer := findRef(member.Value, target); pointer != nil {
-			return append([]string{member.Key.Value}, pointer...)
-		}
-	}
-	for index, item := range data.Items {
-		if pointer := findRef(item, target); pointer != nil {
-			return append([]string{strconv.Itoa(index)}, pointer...)
-		}
-	}
-	return nil
 }

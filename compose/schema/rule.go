@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// The library validates decoded values, and decoding a large reply costs far more than the rest of
-// a call. So the common keywords are checked here, on the raw bytes. The library still judges any
-// value whose schema uses another keyword, and has the last word on whatever fails.
+// The library validates decoded values, which for a large reply costs far more than the rest of a
+// call: BenchmarkValidate100KB compares the two. So the common keywords are checked here, on the raw
+// bytes. The library judges any value whose schema uses another keyword, and words every error.
 
 // typeSet is a set of JSON Schema's types.
 type typeSet uint8
@@ -34,6 +35,23 @@ var typeNames = map[string]typeSet{
 	"string": typeString, "array": typeArray, "object": typeObject,
 }
 
+// typeOf returns the types that a value may count as. A number is not read, so it may be an integer.
+func typeOf(value jsontext.Value) typeSet {
+	switch value.Kind() {
+	case '{':
+		return typeObject
+	case '[':
+		return typeArray
+	case '"':
+		return typeString
+	case '0':
+		return typeNumber | typeInteger
+	case 'n':
+		return typeNull
+	}
+	return typeBoolean
+}
+
 // rule is one subschema, prepared for checking raw JSON. A nil rule accepts everything.
 type rule struct {
 	schema *jsonschema.Schema
@@ -52,6 +70,30 @@ type rule struct {
 	// required has a bit for each field that must be present.
 	required      uint64
 	others, items *rule
+
+	// Only fitting and explaining follow these. The rule is delegated where it has one.
+	leading                    []*rule
+	condition, then, otherwise *rule
+	// possible is types, less those that allOf, anyOf and oneOf leave no room for.
+	possible typeSet
+}
+
+// member returns the rule for an object's member. One that patternProperties may govern has none.
+func (r *rule) member(name string) *rule {
+	switch {
+	case r.schema.Properties[name] != nil:
+		return r.fields[name].rule
+	case len(r.schema.PatternProperties) > 0:
+		return nil
+	}
+	return r.others
+}
+
+func (r *rule) element(index int) *rule {
+	if index < len(r.leading) {
+		return r.leading[index]
+	}
+	return r.items
 }
 
 type field struct {
@@ -67,7 +109,7 @@ func newRules(root *jsonschema.Schema) (*rule, error) {
 	top := all.of(root)
 	for schema := range all {
 		if schema.DynamicRef != nil || schema.RecursiveRef != nil {
-			top = &rule{schema: root, delegated: true} // their target depends on the way in
+			top = &rule{schema: root, types: anyType, possible: anyType, delegated: true} // their target depends on the way in
 		}
 		for _, part := range applied(schema, true) {
 			if slices.Contains(alongside(part, true), schema) {
@@ -75,7 +117,31 @@ func newRules(root *jsonschema.Schema) (*rule, error) {
 			}
 		}
 	}
+	known := map[*rule]bool{}
+	for _, r := range all {
+		r.findPossible(known)
+	}
 	return top, nil
+}
+
+func (r *rule) findPossible(known map[*rule]bool) typeSet {
+	if known[r] {
+		return r.possible
+	}
+	known[r], r.possible = true, r.types
+	for _, part := range r.allOf {
+		r.possible &= part.findPossible(known)
+	}
+	for _, alternatives := range [][]*rule{r.anyOf, r.oneOf} {
+		var either typeSet
+		for _, alternative := range alternatives {
+			either |= alternative.findPossible(known)
+		}
+		if alternatives != nil {
+			r.possible &= either
+		}
+	}
+	return r.possible
 }
 
 func (all rules) each(schemas []*jsonschema.Schema) []*rule {
@@ -111,9 +177,9 @@ func (all rules) of(keyword any) *rule {
 	}
 	r.allOf, r.anyOf, r.oneOf = all.each(applied(s, false)), all.each(s.AnyOf), all.each(s.OneOf)
 	r.others = all.of(s.AdditionalProperties)
-	if r.items = all.of(s.Items2020); r.items == nil {
-		r.items = all.of(s.Items)
-	}
+	tuple, rest := elementsOf(s)
+	r.leading, r.items = all.each(tuple), all.of(rest)
+	r.condition, r.then, r.otherwise = all.of(s.If), all.of(s.Then), all.of(s.Else)
 	r.readEnum()
 	r.readBounds()
 	r.readFields(all)
@@ -137,15 +203,15 @@ func (r *rule) readEnum() {
 		return
 	}
 	r.texts = map[string]bool{}
-	allowed := typeString
+	var allowed typeSet
 	for _, value := range r.schema.Enum.Values {
 		switch value := value.(type) {
 		case string:
-			r.texts[value] = true
+			r.texts[value], allowed = true, allowed|typeString
 		case nil:
 			allowed |= typeNull
 		default:
-			r.delegated = true
+			r.delegated, allowed = true, allowed|anyType&^(typeString|typeNull)
 		}
 	}
 	r.types &= allowed

@@ -1,4 +1,4 @@
-// Package schema compiles JSON Schemas, and with them validates, completes and prunes raw JSON.
+// Package schema compiles JSON Schemas, and with them fits, completes, validates and prunes raw JSON.
 package schema
 
 import (
@@ -32,6 +32,8 @@ type Schema struct {
 	filled func() *fill
 	// room is how many bytes defaults may add to a value.
 	room config.Bytes
+	// backtracks is set where a pattern needs more than RE2.
+	backtracks bool
 }
 
 // Compile compiles a schema, fetching it first if a registry holds it, and reports to env.Problems.
@@ -65,12 +67,20 @@ func MustCompile(document string) *Schema {
 }
 
 func compile(document jsontext.Value) (*Schema, error) {
-	decoded, err := decode(document)
+	s := &Schema{document: document, room: config.DefaultLimits().Request}
+	decoded, err := decode(WithoutRepeats(document)) // older drafts forbid a repeat
 	if err != nil {
 		return nil, err
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // the default one reads files
+	compiler.UseRegexpEngine(func(text string) (jsonschema.Regexp, error) {
+		pattern, err := compilePattern(text)
+		if _, ok := pattern.(backtracking); ok && s.root == nil { // later, it is a value of format regex
+			s.backtracks = true
+		}
+		return pattern, err
+	})
 	if err := compiler.AddResource(documentURL, decoded); err != nil {
 		return nil, err
 	}
@@ -78,11 +88,9 @@ func compile(document jsontext.Value) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, err := newRules(compiled)
-	if err != nil {
+	if s.root, err = newRules(compiled); err != nil {
 		return nil, err
 	}
-	s := &Schema{document: document, root: root, room: config.DefaultLimits().Request}
 	s.kept = sync.OnceValue(func() *keep { return keeps{}.of([]*jsonschema.Schema{compiled}) })
 	s.filled = sync.OnceValue(func() *fill { return fills{s, map[string]*fill{}}.of([]*jsonschema.Schema{compiled}) })
 	return s, nil
@@ -116,7 +124,7 @@ func pointerOf(location string) []string {
 	return tokens
 }
 
-// JSON returns the schema as it is listed. One that was not fetched stands as any object.
+// JSON returns the schema as it was written. One that was not fetched stands as any object.
 func (s *Schema) JSON() jsontext.Value {
 	if s == nil {
 		return nil
@@ -140,16 +148,28 @@ func (s *Schema) Properties() []string {
 	return slices.Compact(names)
 }
 
+// Names returns Properties, followed by the names that are required at the top level.
+func (s *Schema) Names() []string {
+	names := s.Properties()
+	if s.Known() {
+		for _, part := range alongside(s.root.schema, true) {
+			names = append(names, part.Required...)
+		}
+	}
+	return names
+}
+
 // Validate returns nil, or an error of bounded length that names the fields at fault.
-func (s *Schema) Validate(value jsontext.Value) error {
+func (s *Schema) Validate(value jsontext.Value) (err error) {
 	if !s.Known() {
 		return nil
 	}
-	w := walker{Cursor: rawjson.Cursor{Data: value}}
+	defer recoverSlowPattern(&err)
+	w := s.walker(value)
 	if w.value(s.root, nil) && !w.unsure {
 		return nil
 	}
-	return explain(s.root.schema, value)
+	return w.explain(s.root, value)
 }
 
 // Prune returns the value with only the properties that the schema names, at every depth. It does
@@ -164,15 +184,17 @@ func (s *Schema) Prune(value jsontext.Value) jsontext.Value {
 }
 
 // ValidateAndPrune validates the whole value and prunes it, in one pass.
-func (s *Schema) ValidateAndPrune(value jsontext.Value) (jsontext.Value, error) {
+func (s *Schema) ValidateAndPrune(value jsontext.Value) (_ jsontext.Value, err error) {
 	if !s.Known() || s.kept() == nil {
 		return value, s.Validate(value)
 	}
-	w := walker{Cursor: rawjson.Cursor{Data: value}, out: make([]byte, 0, len(value)/4+16)}
+	defer recoverSlowPattern(&err)
+	w := s.walker(value)
+	w.out = make([]byte, 0, len(value)/4+16)
 	if w.value(s.root, s.kept()) && !w.unsure {
 		return w.out, nil
 	}
-	if err := explain(s.root.schema, value); err != nil {
+	if err := w.explain(s.root, value); err != nil {
 		return nil, err
 	}
 	return s.Prune(value), nil

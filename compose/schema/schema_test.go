@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -20,9 +21,10 @@ func TestValidateNamesTheField(t *testing.T) {
 	t.Parallel()
 	s := MustCompile(`{"type":"object","required":["id"],"additionalProperties":false,"properties":{
 		"id":{"type":"string","pattern":"^o"},"n":{"type":"integer","maximum":9007199254740992},"either":{"anyOf":[{"type":"string"},{"required":["x"]}]},
-		"lines":{"items":{"properties":{"sku":{"enum":["a","b"]}}}}}}`)
+		"labels":{"propertyNames":{"maxLength":1}},"lines":{"items":{"properties":{"sku":{"enum":["a","b"]}}}}}}`)
 	for value, want := range map[string]string{
-		`{"id":"o1","n":3.0,"lines":[{"sku":"a"}]}`: ``,
+		`{"id":"o1","n":3.0,"lines":[{"sku":"a"}]}`:      ``,
+		`{"labels":{"key":1},"id":"o","n":1,"lines":[]}`: `labels: invalid propertyName 'key'`,
 		`{}`:                                     `missing property 'id'`,
 		`[]`:                                     `got array, want object`,
 		`{"id":"private"}`:                       `id: does not match the pattern ^o`,
@@ -37,6 +39,59 @@ func TestValidateNamesTheField(t *testing.T) {
 		err := s.Validate(jsontext.Value(value))
 		if got := fmt.Sprint(err); (err == nil) != (want == "") || !strings.Contains(got, want) || len(got) > 2000 {
 			t.Errorf("%.80s: got %v; want %q", value, err, want)
+		}
+	}
+}
+
+// It is not parallel, since it counts the whole process's allocations.
+func TestAMillionFaultsTakeLittleMemory(t *testing.T) {
+	value := jsontext.Value(`{"ids":[` + strings.Repeat("1,", 1_000_000) + `1]}`)
+	const texts = `"type":"array","items":{"type":"string"}`
+	for ids, want := range map[string]string{
+		`{` + texts + `}`:                             "ids[4]: got number, want string; and more",
+		`{` + texts + `,"uniqueItems":true}`:          "ids[4]: got number, want string; and more",
+		`{"anyOf":[{` + texts + `},{"type":"null"}]}`: "ids[4]: got number, want string; and more",
+		`{"oneOf":[{` + texts + `},{"items":false}]}`: "ids: fits no alternative",
+	} {
+		s := MustCompile(`{"properties":{"ids":` + ids + `}}`)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err := s.Validate(value)
+		runtime.ReadMemStats(&after)
+		if used := after.TotalAlloc - before.TotalAlloc; !strings.HasSuffix(fmt.Sprint(err), want) || used > 1<<20 {
+			t.Errorf("%s: %v, in %d bytes", ids, err, used)
+		}
+	}
+}
+
+func TestECMAScriptPatterns(t *testing.T) {
+	t.Parallel()
+	slow := `"` + strings.Repeat("a", 60) + `!"`
+	for _, test := range []struct{ schema, value, want string }{
+		{`{"pattern":"^(?!aws:).+$"}`, `"team"`, "<nil>"},
+		{`{"pattern":"^(?!aws:).+$"}`, `"aws:team"`, "does not match the pattern ^(?!aws:).+$"},
+		{`{"pattern":"^(?=a)a$"}`, `"a\n"`, "does not match the pattern ^(?=a)a$"},
+		{`{"pattern":"^(?=.)\\d$"}`, `"٣"`, `does not match the pattern ^(?=.)\d$`},
+		{`{"pattern":"^(.)\\1\\u00e9(?<!x)\\p{L}$"}`, `"aaéü"`, "<nil>"},
+		{`{"pattern":"^(?!-)[\\w\\_\\@]{1,2048}$"}`, `"a_@"`, "<nil>"},
+		{`{"pattern":"^(?=(a|aa)+\\1$)"}`, slow, errSlowPattern.Error()},
+		{`{"not":{"pattern":"^(?=(a|aa)+\\1$)"}}`, slow, errSlowPattern.Error()},
+	} {
+		if got := fmt.Sprint(MustCompile(test.schema).Validate(jsontext.Value(test.value))); got != test.want {
+			t.Errorf("%s on %s: got %s; want %s", test.schema, test.value, got, test.want)
+		}
+	}
+}
+
+func TestListable(t *testing.T) {
+	t.Parallel()
+	for input, want := range map[string]string{
+		``: `{"type":"object","properties":{}}`,
+		`{"properties":{"default":{"anyOf":[{"enum":["a","b","\u0061",1,1.0,9007199254740993,9007199254740992]}]}},"type":"object"}`: `{"properties":{"default":{"anyOf":[{"enum":["a","b",1,9007199254740993,9007199254740992]}]}},"type":"object"}`,
+		`{"default":{"enum":[1,1]}}`: `{"type":"object","default":{"enum":[1,1]},"properties":{}}`,
+	} {
+		if got := Listable(jsontext.Value(input)); string(got) != want {
+			t.Errorf("%s: got %s; want %s", input, got, want)
 		}
 	}
 }
@@ -124,7 +179,7 @@ func TestLoadErrorsPointIntoTheSchema(t *testing.T) {
 		`{type: strng}`:                      `test.yaml:6:19: bad schema at properties.id.type: expected one of array, boolean, integer, null, number, object, string, got "strng"; did you mean "string"?`,
 		`{required: true}`:                   `test.yaml:6:23: bad schema at properties.id.required: expected a list`,
 		`{minimum: low}`:                     `test.yaml:6:22: bad schema at properties.id.minimum: got string, want number`,
-		`{pattern: "(?=a)"}`:                 `test.yaml:6:22: bad schema at properties.id.pattern:`,
+		`{pattern: "(?=a"}`:                  `test.yaml:6:22: bad schema at properties.id.pattern:`,
 		`{$ref: "#/$defs/gone"}`:             `test.yaml:6:19:`,
 		`{$ref: "https://127.0.0.1/s.json"}`: `test.yaml:6:19:`,
 		`{$ref: "#/properties/id"}`:          `test.yaml:6:12: bad schema at properties.id: this schema refers to itself`,
@@ -199,6 +254,7 @@ func randomSchema(random *rand.Rand, depth int) jsontext.Value {
 				`"type":"object"`, `"type":"array"`, `"type":"integer"`, `"type":["number","null"]`, `"type":["string","boolean"]`,
 				`"required":["a"]`, `"required":["b","c"]`, `"enum":["","a",null]`, `"enum":[1,"a"]`, `"const":42`, `"minimum":1`, `"maximum":2.5`,
 				`"maximum":9007199254740992`, `"minLength":2`, `"maxLength":2`, `"pattern":"[a.]"`, `"minItems":1`, `"maxItems":1`,
+				`"prefixItems":[{"type":"integer"}]`, `"patternProperties":{"^b":{"type":"string"}}`, `"if":{"required":["a"]}`,
 				`"uniqueItems":true`, `"maxProperties":1`, `"additionalProperties":false`, `"unevaluatedProperties":false`, `"$ref":"#/$defs/shared"`,
 			) + "}"))[0]
 			schema = schema.With(leaf.Key, leaf.Value)
@@ -206,7 +262,7 @@ func randomSchema(random *rand.Rand, depth int) jsontext.Value {
 			schema = schema.With("properties", rawjson.Object{}.With(rawjsontest.Pick(random, rawjsontest.Keys...), sub()).With("a", sub()).JSON())
 		default:
 			if random.IntN(2) == 0 {
-				schema = schema.With(rawjsontest.Pick(random, "items", "items", "additionalProperties", "not"), sub())
+				schema = schema.With(rawjsontest.Pick(random, "items", "items", "additionalProperties", "not", "then", "else"), sub())
 			} else {
 				schema = schema.With(rawjsontest.Pick(random, "allOf", "anyOf", "oneOf"), rawjson.Array([]jsontext.Value{sub(), sub()}[:1+random.IntN(2)]...))
 			}
@@ -215,27 +271,39 @@ func randomSchema(random *rand.Rand, depth int) jsontext.Value {
 	return schema.JSON()
 }
 
+func randomDocument(random *rand.Rand) jsontext.Value {
+	return rawjson.Object{
+		{Key: "$schema", Value: rawjson.String(rawjsontest.Pick(random, "https://json-schema.org/draft/2020-12/schema", "http://json-schema.org/draft-07/schema#"))},
+		{Key: "allOf", Value: rawjson.Array(randomSchema(random, 3))},
+		{Key: "$defs", Value: jsontext.Value(`{"shared":{"type":["object","integer"],"properties":{"b":{"$ref":"#/$defs/shared"}}}}`)},
+	}.JSON()
+}
+
+func libraryAccepts(s *Schema, value jsontext.Value) bool {
+	decoded, err := decode(value)
+	return err == nil && s.root.schema.Validate(decoded) == nil
+}
+
 func TestTheRawCheckAgreesWithTheLibrary(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(4, 4))
 	verdicts := map[bool]int{}
 	for range 1500 {
-		document := rawjson.Object{
-			{Key: "$schema", Value: rawjson.String(rawjsontest.Pick(random, "https://json-schema.org/draft/2020-12/schema", "http://json-schema.org/draft-07/schema#"))},
-			{Key: "allOf", Value: rawjson.Array(randomSchema(random, 3))},
-			{Key: "$defs", Value: jsontext.Value(`{"shared":{"type":["object","integer"],"properties":{"b":{"$ref":"#/$defs/shared"}}}}`)},
-		}.JSON()
+		document := randomDocument(random)
 		s := MustCompile(string(document))
 		for range 20 {
 			value := rawjsontest.Value(random, 3)
-			want := explain(s.root.schema, value) == nil
+			want := libraryAccepts(s, value)
 			verdicts[want]++
 			pruned := s.Prune(value)
 			for _, k := range []*keep{nil, s.kept()} {
-				w := walker{Cursor: rawjson.Cursor{Data: value}}
+				w := walker{Cursor: rawjson.Cursor{Data: value}, largest: random.IntN(40)}
 				if got := w.value(s.root, k); got != want || got && k != nil && string(w.out) != string(pruned) {
 					t.Fatalf("%s on %s: got %v, %s; want %v, %s", document, value, got, w.out, want, pruned)
 				}
+			}
+			if err := (&walker{largest: random.IntN(40)}).explain(s.root, value); (err == nil) != want {
+				t.Fatalf("%s on %s: explained as %v", document, value, err)
 			}
 			if !pruned.IsValid() || string(s.Prune(pruned)) != string(pruned) {
 				t.Fatalf("%s on %s: pruned to %s", document, value, pruned)
@@ -247,17 +315,26 @@ func TestTheRawCheckAgreesWithTheLibrary(t *testing.T) {
 	}
 }
 
-func BenchmarkValidateAndPrune100KB(b *testing.B) {
+// BenchmarkValidate100KB is why rule.go exists beside the library.
+func BenchmarkValidate100KB(b *testing.B) {
 	s := MustCompile(`{"type":"array","items":{"$ref":"#/$defs/row"},"$defs":{"row":{"type":"object","required":["id"],"properties":{
 		"id":{"type":"integer"},"title":{"type":"string"},"state":{"enum":["open","closed"]},"user":{"properties":{"login":{"type":"string"}}}}}}}`)
 	row := jsontext.Value(`{"id":1234567,"title":"Fix the thing","state":"open","user":{"login":"ada","id":7,"url":"https://example.com/ada"},` +
 		`"labels":[{"name":"bug"},{"name":"p1"}],"body":"` + strings.Repeat("words ", 55) + `"}`)
 	value := rawjson.Array(slices.Repeat([]jsontext.Value{row}, 200)...)
-	b.SetBytes(int64(len(value)))
-	for b.Loop() {
-		if _, err := s.ValidateAndPrune(value); err != nil {
-			b.Fatal(err)
-		}
+	for name, accepts := range map[string]func() bool{
+		"library":       func() bool { return libraryAccepts(s, value) },
+		"raw":           func() bool { return s.Validate(value) == nil },
+		"raw and prune": func() bool { _, err := s.ValidateAndPrune(value); return err == nil },
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if !accepts() {
+					b.Fatal("refused")
+				}
+			}
+		})
 	}
 }
 

@@ -2,7 +2,9 @@ package schema
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,6 +18,64 @@ type walker struct {
 	out []byte
 	// unsure is set once a value could not be judged, which a oneOf could otherwise turn into a pass.
 	unsure bool
+	// largest is the size above which a value's children are checked here before the library sees it.
+	largest int
+	// deadline is set where the schema has a pattern that backtracks.
+	deadline time.Time
+}
+
+// The library collects every error in a value, at some hundred bytes each, and cannot be stopped
+// between two matches of a pattern. These bound what it is given unchecked.
+const (
+	largestUnchecked             = 32 << 10
+	largestUncheckedBacktracking = 64
+)
+
+func (s *Schema) walker(value jsontext.Value) walker {
+	w := walker{Cursor: rawjson.Cursor{Data: value}, largest: largestUnchecked}
+	if s.backtracks {
+		w.largest, w.deadline = largestUncheckedBacktracking, time.Now().Add(checkTimeout)
+	}
+	return w
+}
+
+// passes reports whether a value other than the one being walked passes r.
+func (w *walker) passes(r *rule, value jsontext.Value) bool {
+	resume := w.Cursor
+	w.Cursor = rawjson.Cursor{Data: value}
+	passed := w.value(r, nil)
+	w.Cursor = resume
+	return passed
+}
+
+// failing yields the children of a value that fail r, or a rule that must apply with it. It returns
+// false once yield has.
+func (w *walker) failing(r *rule, value jsontext.Value, yield func(token string, inner *rule, child jsontext.Value) bool) bool {
+	if r.schema == nil {
+		return true
+	}
+	for name, child := range rawjson.Members(value) {
+		if inner := r.member(name); inner != nil && !w.passes(inner, child) && !yield(name, inner, child) {
+			return false
+		}
+	}
+	for index, child := range rawjson.Elements(value) {
+		if inner := r.element(index); inner != nil && !w.passes(inner, child) && !yield(strconv.Itoa(index), inner, child) {
+			return false
+		}
+	}
+	parts := r.allOf
+	for _, alternatives := range [][]*rule{r.anyOf, r.oneOf} {
+		if only := suitableFor(value, alternatives); len(only) == 1 {
+			parts = append(only, parts...)
+		}
+	}
+	return !slices.ContainsFunc(parts, func(part *rule) bool { return !w.failing(part, value, yield) })
+}
+
+// suitableFor returns the alternatives that allow a value's type.
+func suitableFor(value jsontext.Value, alternatives []*rule) []*rule {
+	return slices.DeleteFunc(slices.Clone(alternatives), func(r *rule) bool { return r.possible&typeOf(value) == 0 })
 }
 
 // value steps over the next value and reports whether it passes r. Where k is set, it appends
@@ -114,18 +174,19 @@ func (w *walker) array(r *rule, k *keep) bool {
 // whole checks a value that need not be entered.
 func (w *walker) whole(r *rule, raw jsontext.Value) bool {
 	switch raw.Kind() {
-	case '{':
-		return r.allows(typeObject)
-	case '[':
-		return r.allows(typeArray)
 	case '"':
+		w.checkDeadline()
 		return r.allows(typeString) && r.allowsText(raw)
 	case '0':
 		return w.number(r, raw)
-	case 'n':
-		return r.allows(typeNull)
 	}
-	return r.allows(typeBoolean)
+	return r.allows(typeOf(raw))
+}
+
+func (w *walker) checkDeadline() {
+	if !w.deadline.IsZero() && time.Now().After(w.deadline) {
+		panic(errSlowPattern)
+	}
 }
 
 func (w *walker) number(r *rule, raw jsontext.Value) bool {
@@ -153,19 +214,20 @@ func (w *walker) combined(r *rule, raw jsontext.Value) bool {
 
 // count returns how many of the rules a value passes, stopping at enough.
 func (w *walker) count(rules []*rule, raw jsontext.Value, enough int) int {
-	resume, passed := w.Cursor, 0
-	for _, r := range rules {
-		if w.Cursor = (rawjson.Cursor{Data: raw}); w.value(r, nil) {
-			if passed++; passed == enough {
-				break
-			}
+	passed := 0
+	for i := 0; i < len(rules) && passed < enough; i++ {
+		if w.passes(rules[i], raw) {
+			passed++
 		}
 	}
-	w.Cursor = resume
 	return passed
 }
 
 func (w *walker) delegate(r *rule, raw jsontext.Value) bool {
+	if len(raw) > w.largest && !w.failing(r, raw, func(string, *rule, jsontext.Value) bool { return false }) {
+		return false
+	}
+	w.checkDeadline()
 	decoded, err := decode(raw)
 	if err != nil {
 		w.unsure = true

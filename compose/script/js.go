@@ -18,6 +18,10 @@ import (
 // bigIntToJSON lets JSON.stringify write the input's long integers, where it would throw.
 var bigIntToJSON = goja.MustCompile("", `BigInt.prototype.toJSON = function () { return JSON.rawJSON(this.toString()) }`, true)
 
+// jsonAliases gives scripts written for sbproxy its names for the two. Making the JSON object takes a
+// fresh runtime some time, so it runs only for a script that has one of the names.
+var jsonAliases = goja.MustCompile("", `globalThis.json_encode = JSON.stringify; globalThis.json_decode = JSON.parse`, true)
+
 func compileJS(source string) (program, error) {
 	// An expression that begins with a brace is an object, although a program would take it for a block.
 	prefix, suffix := "", ""
@@ -39,8 +43,9 @@ func compileJS(source string) (program, error) {
 	if err != nil {
 		return nil, err
 	}
+	usesAliases := strings.Contains(source, "json_")
 	return func(input jsontext.Value, out *output) func() error {
-		b := &jsBridge{vm: goja.New(), out: out}
+		b := &jsBridge{vm: goja.New(), out: out, usesAliases: usesAliases}
 		b.vm.SetMaxCallStackSize(maxCallDepth)
 		b.vm.SetParserOptions(parser.WithDisableSourceMaps)
 		context := b.read(&rawjson.Cursor{Data: input})
@@ -66,14 +71,20 @@ func describeJS(err error) error {
 
 // jsBridge carries JSON into one runtime and out of it.
 type jsBridge struct {
-	vm        *goja.Runtime
-	out       *output
-	hasBigInt bool
+	vm  *goja.Runtime
+	out *output
+
+	hasBigInt, usesAliases bool
 }
 
 func (b *jsBridge) run(script *goja.Program, context goja.Value) error {
 	if b.hasBigInt {
 		if _, err := b.vm.RunProgram(bigIntToJSON); err != nil {
+			return err
+		}
+	}
+	if b.usesAliases {
+		if _, err := b.vm.RunProgram(jsonAliases); err != nil {
 			return err
 		}
 	}

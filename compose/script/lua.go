@@ -82,7 +82,31 @@ func newLuaBridge(out *output) *luaBridge {
 		l.Push(table)
 		return 1
 	}))
+	b.SetGlobal("json_encode", b.NewFunction(b.encodeJSON))
+	b.SetGlobal("json_decode", b.NewFunction(b.decodeJSON))
 	return b
+}
+
+// encodeJSON borrows the end of the output, which is not written until the script has returned.
+func (b *luaBridge) encodeJSON(l *glua.LState) int {
+	start := len(b.out.json)
+	err := b.write(l.Get(1))
+	text := string(b.out.json[start:])
+	b.out.json, b.out.depth = b.out.json[:start], 0
+	if err != nil {
+		l.RaiseError("json_encode: %v", err)
+	}
+	l.Push(glua.LString(text))
+	return 1
+}
+
+func (b *luaBridge) decodeJSON(l *glua.LState) int {
+	text := jsontext.Value(l.CheckString(1))
+	if !text.IsValid() {
+		l.RaiseError("json_decode: the text is not valid JSON")
+	}
+	l.Push(b.read(&rawjson.Cursor{Data: text}))
+	return 1
 }
 
 // literalOf returns the value that stands for null or a long integer. Equal ones are the same value.

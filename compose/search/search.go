@@ -62,7 +62,7 @@ func tool(root *config.Server, name string, input *schema.Schema, description st
 			{Key: "description", Value: rawjson.String(description)},
 			{Key: "inputSchema", Value: input.JSON()},
 		}.JSON(),
-		Prepare: input.Prepare,
+		Prepare: input.Input(schema.Use{Strict: root.StrictArguments.Value, FillDefaults: true}).Prepare,
 	}
 }
 

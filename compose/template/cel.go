@@ -23,7 +23,7 @@ import (
 // celEnv declares every root, so that one environment serves every scope: the compiler itself
 // refuses the roots that do not exist at a place.
 var celEnv = sync.OnceValue(func() *cel.Env {
-	options := append(rewriteFunctions(),
+	options := append(slices.Concat(rewriteFunctions(), hashFunctions()),
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.EnableIdentifierEscapeSyntax(),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 		ext.Strings(ext.StringsValidateFormatCalls(false)), ext.Lists(), ext.Math(), ext.Encoders(), ext.Sets(), ext.Regex(),
@@ -60,6 +60,7 @@ func (c *compiler) compileCEL(e *expression, source string) *cel.Type {
 		c.reportCEL(e, issues)
 		return nil
 	}
+	c.insertKeys(tree.NativeRep())
 	walk := readWalker{compiler: c, expression: e}
 	walk.visit(tree.NativeRep().Expr(), nil)
 	if walk.undeclared {
@@ -157,7 +158,7 @@ type activation struct {
 	ctx        context.Context
 	vars       *Vars
 	expression *expression
-	roots      [12]ref.Val
+	roots      [13]ref.Val
 	// err fails the evaluation, even where CEL's logic would absorb it.
 	err error
 }
@@ -177,6 +178,9 @@ func (a *activation) ResolveName(name string) (any, bool) {
 }
 
 func (a *activation) adapt(root Roots) ref.Val {
+	if root == Now {
+		return types.Timestamp{Time: a.vars.now()}
+	}
 	if root == Steps {
 		steps := &object{}
 		for _, step := range a.vars.Steps {

@@ -154,7 +154,14 @@ func (r *rewriter) object(literal ast.MapExpr) ast.Expr {
 // ten. The library prices a call by its types, which are not known in advance for JSON.
 type sizeCost struct{}
 
-func (sizeCost) CallCost(function, _ string, _ []ref.Val, result ref.Val) *uint64 {
+func (sizeCost) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
+	if function == fnSHA256 || function == fnHMAC { // what a hash reads is the work
+		var read int
+		for _, arg := range args {
+			read += len(bytesOf(arg))
+		}
+		return new(1 + uint64(read)/10)
+	}
 	var size types.Int
 	switch v := result.(type) {
 	case types.String:

@@ -18,8 +18,8 @@ var ErrMissing = errors.New("no such value")
 type expression struct {
 	written  string
 	optional bool
-	// reserved is set by ${+…}, whose delimiters stay as they are in a URL.
-	reserved bool
+	// raw is set by ${+…}, whose delimiters stay as they are in a URL, and its markup in a body.
+	raw bool
 
 	root    Roots
 	path    []hop

@@ -28,10 +28,13 @@ type node struct {
 
 // CompileJSON compiles a body, a static value or any other YAML whose strings are templates.
 func CompileJSON(env *compose.Env, scope Scope, shape config.Shape) *JSON {
+	return compileJSON(&compiler{env: env, scope: scope}, shape)
+}
+
+func compileJSON(c *compiler, shape config.Shape) *JSON {
 	if !shape.IsSet() {
 		return nil
 	}
-	c := compiler{env: env, scope: scope}
 	root := c.node(shape.Data)
 	return &JSON{root: root, reads: c.finish()}
 }

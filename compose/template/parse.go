@@ -84,8 +84,9 @@ func closingQuote(text string, start int) int {
 func (c *compiler) placeholder(inside string) *expression {
 	e := &expression{written: "${" + inside + "}"}
 	source, optional := strings.CutPrefix(strings.TrimSpace(inside), "?")
-	if source, e.reserved = strings.CutPrefix(source, "+"); e.reserved && !c.inURL {
-		c.errorf("%s: the + keeps delimiters unencoded, and belongs only in a url", e.written)
+	source, e.raw = strings.CutPrefix(source, "+")
+	if e.raw && !c.allowsRaw {
+		c.errorf("%s: the + keeps delimiters unencoded, and belongs only in a url or a body that is a string", e.written)
 	}
 	source, e.optional = strings.TrimSpace(source), optional
 	if source == "" {

@@ -32,6 +32,7 @@ const (
 	Tool
 	Server
 	MCP
+	Now
 	// Token is principal.token, which is only ever present where it is named.
 	Token
 )
@@ -39,14 +40,14 @@ const (
 // The roots that usually go together.
 const (
 	// Caller is what exists wherever there is a request.
-	Caller = Principal | Call
+	Caller = Principal | Call | Now
 	// Element is what for_each adds.
 	Element = Item | Index
 	// Rule is what filters and conditions add.
 	Rule = Tool | Server | MCP
 )
 
-var rootNames = []string{"args", "params", "steps", "item", "index", "response", "result", "principal", "call", "tool", "server", "mcp"}
+var rootNames = []string{"args", "params", "steps", "item", "index", "response", "result", "principal", "call", "tool", "server", "mcp", "now"}
 
 // rootNamed returns the root of that name, or none.
 func rootNamed(name string) Roots {
@@ -75,6 +76,21 @@ type Scope struct {
 	Args []string
 	// Reads, where set, gathers what everything compiled under the scope reads.
 	Reads *Reads
+	// ArgsRead, where set, gathers the arguments that a whole tool reads. Unlike Reads, no step replaces it.
+	ArgsRead *ArgsRead
+}
+
+// ArgsRead is the arguments that are read by name, and whether args is also taken as a whole.
+type ArgsRead struct {
+	Names []string
+	All   bool
+}
+
+// Add includes more. A nil ArgsRead gathers nothing.
+func (a *ArgsRead) Add(more ArgsRead) {
+	if a != nil {
+		a.Names, a.All = append(a.Names, more.Names...), a.All || more.All
+	}
 }
 
 // With returns the scope with more roots.
@@ -119,17 +135,18 @@ var fixedKeys = map[string][]string{
 	"mcp.principal": {"sub", "team", "project", "user"},
 	"mcp.session":   {"id", "integrity", "sensitive_touched"},
 	"index":         {},
+	"now":           {},
 	"tool":          {},
 	"server":        {},
 }
 
 // compiler compiles the expressions written at one position.
 type compiler struct {
-	env   *compose.Env
-	scope Scope
-	pos   config.Pos
-	reads Reads
-	inURL bool
+	env       *compose.Env
+	scope     Scope
+	pos       config.Pos
+	reads     Reads
+	allowsRaw bool
 }
 
 func (c *compiler) errorf(format string, args ...any) {
@@ -154,6 +171,9 @@ func (c *compiler) read(e *expression, name string, keys []string) {
 	c.reads.Roots |= root
 	if root&(Args|Principal|MCP) != 0 {
 		c.reads.Paths = append(c.reads.Paths, append([]string{name}, keys...))
+	}
+	if root == Args {
+		c.scope.ArgsRead.Add(ArgsRead{Names: keys[:min(len(keys), 1)], All: len(keys) == 0})
 	}
 	if len(keys) == 0 {
 		c.reads.AllSteps = c.reads.AllSteps || root == Steps
@@ -207,7 +227,7 @@ func (c *compiler) refuseRoot(name string) {
 	case rootNamed(name) != 0:
 		c.errorf("%q does not exist here: %s", name, available)
 	case name == "env":
-		c.errorf("env cannot be read in an expression: only a whole ${env.NAME} is put in, at load")
+		c.errorf("env cannot be read in an expression: only a whole ${env.NAME} is put in, at load, or env.NAME as the key of hmac_sha256")
 	default:
 		c.errorf("unknown name %q: %s%s", name, available, config.Suggest(name, names))
 	}

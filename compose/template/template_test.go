@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"
@@ -38,6 +39,7 @@ func sample(t testing.TB) (*compose.Env, *Vars) {
 	call := (&compose.Snapshot{Endpoint: env.Tree.Endpoint, Secrets: env.Tree.Secrets}).NewCall(caller)
 	request := &compose.Request{Call: call, Client: compose.Mute{}, Key: "t", Args: jsontext.Value(sampleArgs)}
 	request.ID = "call-1"
+	request.Clock.Set(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC))
 	order := rawjson.Split([]byte(`{"status":200,"headers":{"content-type":"a/b"},"body":{"id":9007199254740993,"lines":[{"sku":"s"}]}}`))
 	return env, &Vars{
 		Request: request, Params: jsontext.Value(`{"orderId":"7"}`), Item: jsontext.Value(`{"sku":"k"}`), Index: 2,
@@ -66,6 +68,11 @@ func TestValues(t *testing.T) {
 	t.Parallel()
 	env, vars := sample(t)
 	for input, want := range map[string]string{
+		// Time and hashes. The signature is RFC 4231's second test case.
+		`${now}`: `"2026-03-01T12:00:00Z"`, `${int(now)}`: `1772366400`, `${string(now - duration("24h")).substring(0, 10)}`: `"2026-02-28"`,
+		`${sha256("abc")}`: `"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"`, `${sha256(args.n)}`: `!no such overload`,
+		`${hmac_sha256("Jefe", b"what do ya want for nothing?")}`: `"5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"`,
+		`${base64.encode(hex.decode("6869"))}`:                    `"aGk="`, `${hex.decode(args.id)}`: `!pairs of hex digits`,
 		// Plain paths.
 		`${args.n}`: `7`, `${ args.price }`: `19.90`, `${args["odd.key"]}`: `1`, `${args['odd.key']}`: `1`, `${args.with-dash}`: `2`,
 		`${args.rows[1].sku}`: `"a"`, `${args.nil}`: `null`, `${params.orderId}`: `"7"`, `${item.sku}`: `"k"`, `${index}`: `2`,

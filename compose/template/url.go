@@ -44,7 +44,7 @@ func CompileURL(env *compose.Env, scope Scope, source config.Template) *URL {
 	if !source.IsSet() {
 		return nil
 	}
-	c := compiler{env: env, scope: scope, pos: source.Pos, inURL: true}
+	c := compiler{env: env, scope: scope, pos: source.Pos, allowsRaw: true}
 	u := &URL{parts: c.parse(source.Source)}
 	u.reads = c.finish()
 
@@ -55,7 +55,7 @@ func CompileURL(env *compose.Env, scope Scope, source config.Template) *URL {
 		u.origin, path = cutBefore(path, len(scheme), "/")
 	}
 	for _, p := range u.origin {
-		if p.value != nil && p.value.reserved {
+		if p.value != nil && p.value.raw {
 			c.errorf("%s: a + cannot stand in the host", p.value.written)
 		}
 	}
@@ -213,7 +213,7 @@ func hasBadSegment(path []byte) bool {
 
 // keeps returns the characters that the placeholder leaves unencoded, of those that its place allows.
 func (e *expression) keeps(allowed string) string {
-	if e.reserved {
+	if e.raw {
 		return allowed
 	}
 	return ""

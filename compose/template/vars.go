@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -88,6 +89,13 @@ func (v *Vars) caller() *compose.Caller {
 	return &anonymous
 }
 
+func (v *Vars) now() time.Time {
+	if call := v.call(); call != nil {
+		return call.Clock.Now()
+	}
+	return new(compose.Clock).Now()
+}
+
 func (v *Vars) args() jsontext.Value {
 	if v.Args == nil && v.Request != nil {
 		return or(v.Request.Args, emptyObject)
@@ -137,6 +145,8 @@ func (v *Vars) root(ctx context.Context, root Roots, e *expression) (whole jsont
 		whole = rawjson.String(v.Tool)
 	case Server:
 		whole = rawjson.String(v.Server)
+	case Now:
+		whole = rawjson.String(v.now().Format(time.RFC3339Nano))
 	case MCP:
 		members, err = v.mcp(ctx, e.labels)
 	}

@@ -84,7 +84,11 @@ func (r *Rule) Globs(list []config.Text, kinds Kinds) Globs {
 			}
 		}
 		if !found {
-			r.Errorf(entry.Pos, "%q matches no %s that server %q lists%s",
+			report := r.Errorf
+			if match.IsPattern(entry.Value) && r.Shared.UnmatchedGlobs.Value == "warn" {
+				report = r.Env.Problems.Warnf
+			}
+			report(entry.Pos, "%q matches no %s that server %q lists%s",
 				entry.Value, strings.Join(nouns, " or "), r.Env.Name(), config.Suggest(entry.Value, names))
 		}
 		if match.IsPattern(entry.Value) {

@@ -17,7 +17,7 @@ const (
 	onRequest = template.Principal
 	onList    = template.Principal | template.Rule
 	// BeforeCall and AfterCall are what a filter's own expressions may read.
-	BeforeCall = onList | template.Call | template.Args
+	BeforeCall = onList | template.Call | template.Now | template.Args
 	AfterCall  = BeforeCall | template.Result
 )
 

@@ -13,6 +13,8 @@ type Settings struct {
 	Servers    []config.Text `key:"servers" doc:"The servers that it applies to, with those that they mount."`
 	Principals []Principal   `key:"principals" doc:"The callers that it applies to."`
 	When       config.Code   `key:"when" doc:"CEL: the filter applies where this is true."`
+
+	UnmatchedGlobs config.Text `key:"unmatched_globs" enum:"error,warn" doc:"What a glob that can match nothing is at load. Default: error."`
 }
 
 // Principal selects the callers who match every field, each by any one of its values. A field is

@@ -155,3 +155,8 @@ func (l *loader) isUnresolved(text string) bool {
 // Unresolved reports whether text, or a template's source, still holds an env or file placeholder
 // that had no value. That has been reported, so a check of the text's form should pass over it.
 func (t *Tree) Unresolved(text string) bool { return t.loader != nil && t.loader.isUnresolved(text) }
+
+// Getenv returns what ${env.NAME} would put in at pos, and likewise keeps it secret or reports it missing.
+func (t *Tree) Getenv(name string, pos Pos) string {
+	return (&decoder{Document: &Document{loader: t.loader}}).lookUp("${env."+name+"}", pos)
+}

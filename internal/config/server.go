@@ -44,6 +44,8 @@ type Server struct {
 	Filters      []*Filter   `key:"filters" doc:"Rules that run in order before a call, and in reverse after it."`
 	Extensions   Data        `key:"extensions" doc:"Merged into the capabilities."`
 	Endpoint     *Endpoint   `key:"endpoint" doc:"How clients connect. Read only from the file being served."`
+
+	StrictArguments Bool `key:"strict_arguments" doc:"Take the arguments of this server's tools as they are sent, without fitting them to the schema."`
 }
 
 // Walk calls visit on s and on every server below it, parents first.

@@ -3,6 +3,7 @@ package cases
 
 import (
 	"encoding/base64"
+	"time"
 
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
@@ -28,6 +29,7 @@ type Case struct {
 	List      config.Text `key:"list" enum:"tools,resources,templates,prompts"`
 	Arguments config.Data `key:"arguments"`
 	Approve   config.Bool `key:"approve"`
+	Now       config.Text `key:"now"`
 	Upstream  []*Mock     `key:"upstream"`
 	Expect    *Expect     `key:"expect,required"`
 }
@@ -100,6 +102,8 @@ func count(conditions ...bool) (n int) {
 	return n
 }
 
+func (c *Case) time() (time.Time, error) { return time.Parse(time.RFC3339, c.Now.Or(defaultNow)) }
+
 func (c *Case) check(problems *config.Problems) {
 	if count(c.Call.IsSet(), c.Read.IsSet(), c.Get.IsSet(), c.List.IsSet()) != 1 {
 		problems.Errorf(c.Pos, "a case needs exactly one of call, read, get and list")
@@ -111,6 +115,9 @@ func (c *Case) check(problems *config.Problems) {
 	}
 	if c.Arguments.IsSet() && (c.Read.IsSet() || c.List.IsSet()) {
 		problems.Errorf(c.Arguments.Pos, "arguments has no effect on a read or a list")
+	}
+	if _, err := c.time(); err != nil {
+		problems.Errorf(c.Now.Pos, "now: expected a time such as %s", defaultNow)
 	}
 	if c.Approve.IsSet() && c.List.IsSet() {
 		problems.Errorf(c.Approve.Pos, "approve has no effect on a list")

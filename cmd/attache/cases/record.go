@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -121,6 +122,9 @@ func (r *Recorder) Case(name string, claims jsontext.Value, request trial.Reques
 	}
 	if request.Approve {
 		recorded = recorded.With("approve", jsontext.Value("true"))
+	}
+	if call.Clock.IsSet() {
+		recorded = recorded.With("now", rawjson.String(call.Clock.Now().Format(time.RFC3339)))
 	}
 	if upstream != nil {
 		recorded = recorded.With("upstream", rawjson.Array(upstream...))

@@ -15,10 +15,11 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 )
 
-// What a case has in place of the two things that differ with every real call.
+// What a case has in place of the things that differ with every real call.
 const (
-	CallID = "00000000-0000-4000-8000-000000000000"
-	token  = "token-of-the-case"
+	CallID     = "00000000-0000-4000-8000-000000000000"
+	token      = "token-of-the-case"
+	defaultNow = "2026-01-01T00:00:00Z"
 )
 
 // Result is how one case went.
@@ -40,7 +41,7 @@ func (f *File) Run(ctx context.Context, tree *config.Tree, problems *config.Prob
 		err := gateway.Offline(ctx, tree, problems, func(compiler *gateway.Compiler) {
 			compiler.Transport = func(server *config.Server) http.RoundTripper { return asServer{upstream, server.Egress} }
 			compiler.StandIn = func(env *compose.Env) compose.Server {
-				return standin.New(env.Name(), proxied[env.Server], upstream.asUpstream(env.Name()))
+				return standin.New(env.Server, proxied[env.Server], upstream.asUpstream(env.Name()))
 			}
 			compiler.Env.Sleep = func(ctx context.Context, _ time.Duration) error { return context.Cause(ctx) }
 		}, func(loaded *gateway.Loaded) error {
@@ -50,6 +51,8 @@ func (f *File) Run(ctx context.Context, tree *config.Tree, problems *config.Prob
 			}
 			call := loaded.NewCall(caller)
 			call.ID = CallID
+			now, _ := c.time() // Load has checked it
+			call.Clock.Set(now)
 			upstream.hide = func(text string) string { return f.secrets.Hide(call.Secrets.Hide(text)) }
 			mismatches := c.run(ctx, loaded.Snapshot, call, upstream.hide)
 			results = append(results, Result{c.Name.Value, c.Pos.String(), append(upstream.failures(), mismatches...), time.Since(began)})

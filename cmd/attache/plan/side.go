@@ -35,7 +35,7 @@ func open(ctx context.Context, path string, use func(*side) error) error {
 			if len(locked[env.Server]) == 0 {
 				s.unlocked = append(s.unlocked, env.Name())
 			}
-			return standin.New(env.Name(), locked[env.Server], nil)
+			return standin.New(env.Server, locked[env.Server], nil)
 		}
 	}, func(loaded *gateway.Loaded) error {
 		s.Loaded = loaded

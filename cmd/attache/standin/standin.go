@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/schema"
 	"github.com/attache-mcp/attache/filters"
 	"github.com/attache-mcp/attache/filters/versions"
 	"github.com/attache-mcp/attache/internal/config"
@@ -83,10 +84,11 @@ func source(server *config.Server, listed string) (proxy *config.Server, name st
 
 // New returns a remote source that has these tools, by name, and nothing else. handle answers their
 // calls, and may be nil where they are only listed.
-func New(server string, tools rawjson.Object, handle compose.Handler) compose.Server {
+func New(server *config.Server, tools rawjson.Object, handle compose.Handler) compose.Server {
 	var entries []compose.Entry
 	for _, tool := range tools {
-		component := &compose.Component{Name: tool.Key, OriginName: tool.Key, Origin: server, Def: tool.Value}
+		component := &compose.Component{Name: tool.Key, OriginName: tool.Key, Origin: server.Name.Value, Def: tool.Value}
+		component.Prepare = schema.PrepareProxied(tool.Value, server.StrictArguments.Value)
 		entries = append(entries, compose.Entry{Component: component, Handle: handle})
 	}
 	standIn := compose.NewStatic(entries...)

@@ -89,14 +89,16 @@ func TestSbproxyErrors(t *testing.T) {
 
 func TestSbproxyWarnings(t *testing.T) {
 	expectProblems(t, true, map[string]problemCase{
-		"an unknown action key": {sbOrigin + "      refresh_intervall: 1m # here", `did you mean "refresh_interval"`},
-		"an unknown server key": {sbProxied + "    colour: red # here", "colour is left out"},
-		"a second endpoint":     {sbOrigin + "  b.example.com: {action: {type: mcp}} # here", "one endpoint"},
-		"hosts without a mode":  {sbProxied + "    egress: {hosts: [c.example.com]} # here", "checks nothing"},
-		"a webhook":             {sbServers + "events: {sink: webhook, url: x} # here", "events is left out"},
-		"the ledger":            {sbServers + "session_ledger: {enabled: true} # here", "session_ledger is left out"},
-		"compaction":            {sbServers + "token_compaction: {enabled: true} # here", "token_compaction is left out"},
-		"one name twice":        {sbProxied + "  - origin: b.example.com # here", `"b_example_com_2"`},
+		"a flow's idle glob":      {sbServers + "flow: {mode: block, outbound_tools: [t, 'mail.*']} # here", `"mail.*" matches no`},
+		"a guardrail's idle glob": {sbServers + "guardrails: [{type: lethal_trifecta, private_data_tools: ['mail.*'], external_comm_tools: ['mail.s*']}] # here", `"mail.s*" matches no`},
+		"an unknown action key":   {sbOrigin + "      refresh_intervall: 1m # here", `did you mean "refresh_interval"`},
+		"an unknown server key":   {sbProxied + "    colour: red # here", "colour is left out"},
+		"a second endpoint":       {sbOrigin + "  b.example.com: {action: {type: mcp}} # here", "one endpoint"},
+		"hosts without a mode":    {sbProxied + "    egress: {hosts: [c.example.com]} # here", "checks nothing"},
+		"a webhook":               {sbServers + "events: {sink: webhook, url: x} # here", "events is left out"},
+		"the ledger":              {sbServers + "session_ledger: {enabled: true} # here", "session_ledger is left out"},
+		"compaction":              {sbServers + "token_compaction: {enabled: true} # here", "token_compaction is left out"},
+		"one name twice":          {sbProxied + "  - origin: b.example.com # here", `"b_example_com_2"`},
 	})
 }
 

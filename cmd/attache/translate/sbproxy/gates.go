@@ -66,8 +66,8 @@ func (t *translator) trifecta(guardrail foreign.Value) {
 	private, external := guardrail.Get("private_data_tools"), guardrail.Get("external_comm_tools")
 	for _, order := range [][2]foreign.Value{{private, external}, {external, private}} {
 		name := native.Text(at, t.names.Take("lethal_trifecta"))
-		t.session(t.filter(at, "flow", name).Set("kinds", native.Texts(at, "tools")).
-			Set("sensitive_tools", patterns(order[0])).Set("outbound_tools", patterns(order[1])))
+		t.session(allowUnmatched(t.filter(at, "flow", name).Set("kinds", native.Texts(at, "tools")).
+			Set("sensitive_tools", patterns(order[0])).Set("outbound_tools", patterns(order[1]))))
 	}
 	// A tool of both kinds completes the pair on its own.
 	both := native.List(at)
@@ -81,7 +81,7 @@ func (t *translator) trifecta(guardrail foreign.Value) {
 		}
 	}
 	if nonEmpty(both) != nil {
-		t.filter(at, "policy", native.Text(at, t.names.Take("lethal_trifecta"))).Set("tools", both).Set("cel", native.Text(at, "false")).
+		allowUnmatched(t.filter(at, "policy", native.Text(at, t.names.Take("lethal_trifecta"))).Set("tools", both)).Set("cel", native.Text(at, "false")).
 			Set("message", native.Text(at, "this tool both reads private data and communicates outside"))
 	}
 }
@@ -94,12 +94,12 @@ func (t *translator) flow(from foreign.Value) {
 		}
 		return
 	}
-	t.session(t.filter(from.Pos(), "flow", nil).Set("mode", mode(setting)).Set("rule", text(from.Get("rule"))).
+	t.session(allowUnmatched(t.filter(from.Pos(), "flow", nil).Set("mode", mode(setting)).Set("rule", text(from.Get("rule"))).
 		Set("trusted_servers", t.serverNames(from.Get("trusted_servers"))).
 		Set("sensitive_servers", t.serverNames(from.Get("sensitive_servers"))).
 		Set("sensitive_tools", nonEmpty(patterns(from.Get("sensitive_tools")))).
 		Set("outbound_tools", patterns(from.Get("outbound_tools"))).
-		Set("taint_reads", text(from.Get("taint_reads"))))
+		Set("taint_reads", text(from.Get("taint_reads")))))
 }
 
 func (t *translator) session(flow native.Mapping) {
@@ -139,6 +139,17 @@ func patterns(list foreign.Value) *yaml.Node {
 		}
 	}
 	return globs
+}
+
+// allowUnmatched lets a filter's globs match nothing, as sbproxy does: files often guard tools to come.
+func allowUnmatched(filter native.Mapping) native.Mapping {
+	for _, key := range []string{"tools", "sensitive_tools", "outbound_tools"} {
+		list := cmp.Or(filter.Get(key), &yaml.Node{})
+		if at := slices.IndexFunc(list.Content, func(name *yaml.Node) bool { return name.Value != "*" && match.IsPattern(name.Value) }); at >= 0 {
+			filter.Set("unmatched_globs", native.Text(config.Pos{Line: list.Content[at].Line, Column: list.Content[at].Column}, "warn"))
+		}
+	}
+	return filter
 }
 
 // isExact reports whether name has no wildcard. One would match nothing in sbproxy, and much as a glob.

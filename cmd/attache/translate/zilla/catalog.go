@@ -145,7 +145,11 @@ func member(n *yaml.Node, keys ...string) *yaml.Node {
 func (s schema) typeAt(path ...string) string {
 	n := s.content
 	for _, key := range path {
-		n = member(n, "properties", key)
+		if items := member(n, "items"); items != nil && arrayIndex.MatchString(key) {
+			n = items
+		} else {
+			n = member(n, "properties", key)
+		}
 	}
 	if kind := member(n, "type"); kind != nil {
 		return kind.Value

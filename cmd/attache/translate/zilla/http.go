@@ -210,7 +210,7 @@ func (s *server) http(r request, values reader) native.Mapping {
 	if !strings.HasPrefix(r.path.source, "/") && r.path.from.IsSet() {
 		r.path.from.Errorf("%s: expected a path that begins with /", r.path.from.Path())
 	}
-	http := native.Map(at).Set("method", native.Text(r.method.from.Pos(), env.Plain(cmp.Or(r.method.source, "GET")))).
+	http := native.Map(at).Set("method", native.Text(r.method.from.Pos(), cmp.Or(values.method(r.method), "GET"))).
 		Set("url", native.Text(at, to.origin+values.url(r.path)))
 	for _, group := range []struct {
 		key    string

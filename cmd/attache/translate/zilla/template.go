@@ -62,7 +62,7 @@ func (r reader) rewrite(f field, write func(reference) string) (template, imposs
 		if !known {
 			path = strings.Split(name, ".")
 		}
-		ref := reference{read: native.Read(root, path...)}
+		ref := reference{read: r.read(path)}
 		ref.scalar = ref.read
 		if root != "params" && !slices.Contains([]string{"string", "number", "integer", "boolean"}, r.schema.typeAt(path...)) {
 			ref.scalar = "scalar(" + ref.read + ")"
@@ -79,18 +79,46 @@ func (r reader) rewrite(f field, write func(reference) string) (template, imposs
 	return out.String(), impossible
 }
 
+var arrayIndex = regexp.MustCompile(`^(0|[1-9][0-9]{0,8})$`)
+
+// read returns the expression for a path. In a result, a number is an index where it meets an array.
+func (r reader) read(path []string) string {
+	read := r.root
+	for i, key := range path {
+		switch kind := r.schema.typeAt(path[:i]...); {
+		case r.root != "result" || !arrayIndex.MatchString(key) || kind == "object":
+			read = native.Read(read, key)
+		case kind == "array":
+			read += "[" + key + "]"
+		default:
+			read += "[type(" + read + ") == list ? " + key + " : " + native.Quote(key) + "]"
+		}
+	}
+	return read
+}
+
+// method rewrites :method, which nothing encodes.
+func (r reader) method(f field) string {
+	return r.required(f, func(ref reference) string { return "${" + ref.read + "}" })
+}
+
+// required is rewrite for a template that must have a value.
+func (r reader) required(f field, write func(reference) string) string {
+	template, impossible := r.rewrite(f, write)
+	if impossible != "" {
+		f.from.Errorf("%s: %s can have no value here", f.from.Path(), impossible)
+	}
+	return template
+}
+
 // url rewrites part of a URL. There attache percent-encodes, and drops a pair, as Zilla does.
 func (r reader) url(f field) string {
-	template, impossible := r.rewrite(f, func(ref reference) string {
+	return r.required(f, func(ref reference) string {
 		if ref.pair != "" {
 			return config.EscapeTemplate(ref.pair) + "=${?" + ref.scalar + "}"
 		}
 		return "${" + ref.scalar + "}"
 	})
-	if impossible != "" {
-		f.from.Errorf("%s: %s can have no value here", f.from.Path(), impossible)
-	}
-	return template
 }
 
 // header rewrites a header or a cookie, whose values Zilla percent-encodes, and reports whether it can ever be sent.
