@@ -1,6 +1,7 @@
 package declared
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -63,8 +64,21 @@ func (c *compiler) tool(ctx context.Context, source *config.Tool) compose.Entry 
 		{Key: "annotations", Value: annotations},
 	})
 	component.Version, component.Task = source.Version.Value, t.task
-	component.Prepare = t.input.Prepare
+	component.Prepare, component.Former = t.input.Prepare, declaredFormer(component.Def, input, t.output)
 	return compose.Entry{Component: component, Handle: t.call}
+}
+
+// declaredFormer returns the Former of a hand-written tool, whose schemas older lockfiles hold as written.
+// It is nil where they are also listed so.
+func declaredFormer(def jsontext.Value, input, output *schema.Schema) func() jsontext.Value {
+	hasRepeats := func(s *schema.Schema) bool { return !bytes.Equal(s.JSON(), schema.WithoutRepeats(s.JSON())) }
+	if rawjson.Get(input.JSON(), "properties") != nil && !hasRepeats(input) && !hasRepeats(output) {
+		return nil
+	}
+	return func() jsontext.Value {
+		written := rawjson.Set(input.JSON(), rawjson.String("object"), "type")
+		return rawjson.Split(def).With("inputSchema", written).With("outputSchema", output.JSON()).JSON()
+	}
 }
 
 func (c *compiler) listedInput(input *schema.Schema, source *config.Schema) jsontext.Value {

@@ -21,39 +21,40 @@ func TestResults(t *testing.T) {
 		empty  = `http: {url: "/a?status=204&body="}, `
 	)
 	for name, test := range map[string]struct{ tool, want string }{
-		"a static string is as is":   {`static: "a \"b\" $${c}"`, text(`a "b" ${c}`) + "}"},
-		"anything else is compact":   {`static: {a: "${args.a}", n: null}`, text(`{"a":[1,9007199254740993],"n":null}`) + "}"},
-		"an upstream's text":         {`http: {url: "/a?body=a%0Ab"}`, text("a\nb") + "}"},
-		"JSON passes through":        {`http: {url: '/a?type=application/json&body=["a b",1]'}`, text(`["a b",1]`) + "}"},
-		"compacted":                  {`http: {url: '/a?type=application/json&body=["a b", 1]'}`, text(`["a b",1]`) + "}"},
-		"and parsed for ok":          {`http: {url: '/a?type=application/json&body=[1]', ok: "response.body[0] == 1"}`, text(`[1]`) + "}"},
-		"an empty 2xx":               {empty, text("HTTP 204 No Content") + "}"},
-		"an empty 2xx and a schema":  {empty + "output_schema: {type: object}", text("{}") + `,"structuredContent":{}}`},
-		"an image":                   {`http: {url: "/a?type=image/png&body=%89P%00"}`, `{"content":[{"type":"image","mimeType":"image/png","data":"iVAA"}]}`},
-		"audio":                      {`http: {url: "/a?type=audio/wav&body=R"}`, `{"content":[{"type":"audio","mimeType":"audio/wav","data":"Ug=="}]}`},
-		"other binary":               {`http: {url: "/a?type=application/pdf&body=R"}`, `{"content":[{"type":"resource","resource":{"uri":"urn:uuid:ID","mimeType":"application/pdf","blob":"Ug=="}}]}`},
-		"a summary goes with bytes":  {`http: {url: "/a?type=audio/wav&body=R"}, summary: s`, `{"content":[{"type":"text","text":"s"},{"type":"audio","mimeType":"audio/wav","data":"Ug=="}]}`},
-		"output is pruned":           {pr + schema, text(pruned) + `,"structuredContent":` + pruned + "}"},
-		"output is validated":        {`http: {url: /a}, ` + schema, failure("the result does not match output_schema: ")},
-		"a summary sees it pruned":   {pr + schema + `summary: "#${result.n}${?result.more} ${steps.t.status}"`, text("#7 200") + `,"structuredContent":` + pruned + "}"},
-		"a summary alone":            {`static: [1], summary: "${size(result)} of ${args.a}"`, text("1 of [1,9007199254740993]") + `,"structuredContent":[1]}`},
-		"a summary can fail":         {`static: {}, summary: "${result.n}"`, failure("summary: ${result.n}: no such value")},
-		"the call is steps.t":        {pr + `response: {template: {who: "${steps.t.body.user.name}", type: "${steps.t.headers.content-type}"}}`, text(`{"who":"x","type":"application/json"}`) + "}"},
-		"a non-2xx is never shaped":  {`http: {url: "/a?status=404"}, response: {template: x}, result: envelope`, failure("t: HTTP 404 Not Found")},
-		"js":                         {pr + `response: {js: "[ctx.steps.t.body.more[0], ctx.args.a[1], ctx.principal.sub, ctx.params]"}`, text(`[1,9007199254740993,"ann",{}]`) + "}"},
-		"lua":                        {pr + `response: {lua: "return {n = ctx.steps.t.body.more[1]}"}`, text(`{"n":1}`) + "}"},
-		"a script that throws":       {pr + `response: {js: "(() => { throw new Error('no') })()"}`, failure("response: ")},
-		"an envelope":                {`http: {url: "/a?type=text/x"}, result: envelope`, text(`{"status":200,"headers":{"content-type":"text/x"},"body":{"at":"a"}}`) + "}"},
-		"an envelope on a non-2xx":   {`http: {url: "/a?status=404&body=no"}, result: envelope`, text(`{"status":404,"headers":{},"body":"no"}`) + `,"isError":true}`},
-		"but not on a step's":        {`steps: [{name: a, http: {url: "/a?status=404"}}], result: envelope`, failure(`step "a": HTTP 404`)},
-		"a shaped one is JSON text":  {pr + `response: {template: hi}, result: envelope`, text(`"hi"`) + "}"},
-		"a static one is not":        {`static: hi, result: envelope`, text("hi") + "}"},
-		"raw":                        {`result: raw, static: {resultType: task, isError: true, content: [{type: text, text: no}]}`, text("no") + `,"isError":true}`},
-		"raw output is pruned":       {`result: raw, static: {structuredContent: {n: 1, x: 2}}, ` + schema, `{"structuredContent":{"n":1},` + text(`{"n":1}`)[1:] + "}"},
-		"raw with a summary":         {`result: raw, static: {content: [], structuredContent: {n: 1}}, summary: "n=${result.n}"`, text("n=1") + `,"structuredContent":{"n":1}}`},
-		"raw must be a result":       {`result: raw, http: {url: /a}`, failure("result: raw: expected an object with a content array")},
-		"and hold real blocks":       {`result: raw, static: {content: [{type: text, text: "${args.a}"}]}`, failure("result: raw: a content block of type text lacks")},
-		"defaults fill in arguments": {`static: "${args.b}", input_schema: {properties: {b: {default: 5}}}`, text("5") + "}"},
+		"a static string is as is":     {`static: "a \"b\" $${c}"`, text(`a "b" ${c}`) + "}"},
+		"anything else is compact":     {`static: {a: "${args.a}", n: null}`, text(`{"a":[1,9007199254740993],"n":null}`) + "}"},
+		"an upstream's text":           {`http: {url: "/a?body=a%0Ab"}`, text("a\nb") + "}"},
+		"JSON passes through":          {`http: {url: '/a?type=application/json&body=["a b",1]'}`, text(`["a b",1]`) + "}"},
+		"compacted":                    {`http: {url: '/a?type=application/json&body=["a b", 1]'}`, text(`["a b",1]`) + "}"},
+		"and parsed for ok":            {`http: {url: '/a?type=application/json&body=[1]', ok: "response.body[0] == 1"}`, text(`[1]`) + "}"},
+		"an empty 2xx":                 {empty, text("HTTP 204 No Content") + "}"},
+		"an empty 2xx and a schema":    {empty + "output_schema: {type: object}", text("{}") + `,"structuredContent":{}}`},
+		"an image":                     {`http: {url: "/a?type=image/png&body=%89P%00"}`, `{"content":[{"type":"image","mimeType":"image/png","data":"iVAA"}]}`},
+		"audio":                        {`http: {url: "/a?type=audio/wav&body=R"}`, `{"content":[{"type":"audio","mimeType":"audio/wav","data":"Ug=="}]}`},
+		"other binary":                 {`http: {url: "/a?type=application/pdf&body=R"}`, `{"content":[{"type":"resource","resource":{"uri":"urn:uuid:ID","mimeType":"application/pdf","blob":"Ug=="}}]}`},
+		"a summary goes with bytes":    {`http: {url: "/a?type=audio/wav&body=R"}, summary: s`, `{"content":[{"type":"text","text":"s"},{"type":"audio","mimeType":"audio/wav","data":"Ug=="}]}`},
+		"output is pruned":             {pr + schema, text(pruned) + `,"structuredContent":` + pruned + "}"},
+		"output is validated":          {`http: {url: /a}, ` + schema, failure("the result does not match output_schema: ")},
+		"a summary sees it pruned":     {pr + schema + `summary: "#${result.n}${?result.more} ${steps.t.status}"`, text("#7 200") + `,"structuredContent":` + pruned + "}"},
+		"a summary alone":              {`static: [1], summary: "${size(result)} of ${args.a}"`, text("1 of [1,9007199254740993]") + `,"structuredContent":[1]}`},
+		"a summary can fail":           {`static: {}, summary: "${result.n}"`, failure("summary: ${result.n}: no such value")},
+		"the call is steps.t":          {pr + `response: {template: {who: "${steps.t.body.user.name}", type: "${steps.t.headers.content-type}"}}`, text(`{"who":"x","type":"application/json"}`) + "}"},
+		"a non-2xx is never shaped":    {`http: {url: "/a?status=404"}, response: {template: x}, result: envelope`, failure("t: HTTP 404 Not Found")},
+		"js":                           {pr + `response: {js: "[ctx.steps.t.body.more[0], ctx.args.a[1], ctx.principal.sub, ctx.params]"}`, text(`[1,9007199254740993,"ann",{}]`) + "}"},
+		"lua":                          {pr + `response: {lua: "return {n = ctx.steps.t.body.more[1]}"}`, text(`{"n":1}`) + "}"},
+		"a script that throws":         {pr + `response: {js: "(() => { throw new Error('no') })()"}`, failure("response: ")},
+		"an envelope":                  {`http: {url: "/a?type=text/x"}, result: envelope`, text(`{"status":200,"headers":{"content-type":"text/x"},"body":{"at":"a"}}`) + "}"},
+		"an envelope on a non-2xx":     {`http: {url: "/a?status=404&body=no"}, result: envelope`, text(`{"status":404,"headers":{},"body":"no"}`) + `,"isError":true}`},
+		"but not on a step's":          {`steps: [{name: a, http: {url: "/a?status=404"}}], result: envelope`, failure(`step "a": HTTP 404`)},
+		"a shaped one is JSON text":    {pr + `response: {template: hi}, result: envelope`, text(`"hi"`) + "}"},
+		"a static one is not":          {`static: hi, result: envelope`, text("hi") + "}"},
+		"raw":                          {`result: raw, static: {resultType: task, isError: true, content: [{type: text, text: no}]}`, text("no") + `,"isError":true}`},
+		"raw output is pruned":         {`result: raw, static: {structuredContent: {n: 1, x: 2}}, ` + schema, `{"structuredContent":{"n":1},` + text(`{"n":1}`)[1:] + "}"},
+		"raw with a summary":           {`result: raw, static: {content: [], structuredContent: {n: 1}}, summary: "n=${result.n}"`, text("n=1") + `,"structuredContent":{"n":1}}`},
+		"raw must be a result":         {`result: raw, http: {url: /a}`, failure("result: raw: expected an object with a content array")},
+		"and hold real blocks":         {`result: raw, static: {content: [{type: text, text: "${args.a}"}]}`, failure("result: raw: a content block of type text lacks")},
+		"defaults fill in arguments":   {`static: "${args.b}", input_schema: {properties: {a: {}, b: {default: 5}}}`, text("5") + "}"},
+		"an ignored argument is named": {`static: "${args.b}", input_schema: {properties: {b: {default: 5}}}`, text("5") + `,"_meta":{"attache/ignoredArguments":["a"]}}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := tool(t, test.tool)
@@ -98,7 +99,7 @@ tools:
     input_schema: {properties: {z: {}, a: {}}}
     output_schema: {type: array}
     static: []`)
-	expect(t, f.list(t, compose.Tool), `[{"name":"bare","inputSchema":{"type":"object"}},{"name":"full","title":"T","description":"D",`+
+	expect(t, f.list(t, compose.Tool), `[{"name":"bare","inputSchema":{"type":"object","properties":{}}},{"name":"full","title":"T","description":"D",`+
 		`"inputSchema":{"type":"object","properties":{"z":{},"a":{}}},"outputSchema":{"type":"array"},"annotations":{"destructiveHint":false},"_meta":{"k":"v"}}]`)
 }
 
