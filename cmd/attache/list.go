@@ -50,18 +50,15 @@ func (c *listCommand) Run(ctx context.Context, log *logging.Log) error {
 		return printLists(lists)
 	}
 	tree, problems := gateway.Parse(c.File, true)
-	if problems.Failed() || !listsAtRunTime(tree) {
+	if problems.Failed() || !tree.Root.Any(listsAtRunTime) {
 		return gateway.Offline(ctx, tree, problems, nil, list)
 	}
 	tree, problems = gateway.Parse(c.File, false)
 	return gateway.Private(ctx, log, c.Envoy, tree, problems, nil, list)
 }
 
-func listsAtRunTime(tree *config.Tree) (found bool) {
-	tree.Root.Walk(func(server *config.Server) {
-		found = found || server.HasRemoteSource() || slices.ContainsFunc(server.Resources, func(r *config.Resource) bool { return r.List != nil })
-	})
-	return found
+func listsAtRunTime(server *config.Server) bool {
+	return server.HasRemoteSource() || slices.ContainsFunc(server.Resources, func(r *config.Resource) bool { return r.List != nil })
 }
 
 func printLists(lists [len(compose.Kinds)][]*compose.Component) error {

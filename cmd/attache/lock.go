@@ -50,7 +50,7 @@ type lock struct {
 }
 
 func (c *lockCommand) Run(ctx context.Context, log *logging.Log) error {
-	locks, err := c.survey(ctx, log)
+	locks, err := c.findLocks(ctx, log)
 	if err != nil {
 		return err
 	}
@@ -79,11 +79,11 @@ func (c *lockCommand) Run(ctx context.Context, log *logging.Log) error {
 	return err
 }
 
-// survey returns each lockfile that the tree names, with the tools that it governs.
-func (c *lockCommand) survey(ctx context.Context, log *logging.Log) ([]*lock, error) {
+// findLocks returns each lockfile that the tree names, with the tools that it governs.
+func (c *lockCommand) findLocks(ctx context.Context, log *logging.Log) ([]*lock, error) {
 	tree, problems := gateway.Parse(c.File, true)
 	entries := takeFilters(tree, problems)
-	online := slices.ContainsFunc(entries, func(entry versionsFilter) bool { return definesAtRunTime(entry.server) })
+	online := slices.ContainsFunc(entries, func(entry versionsFilter) bool { return entry.server.Any(definesAtRunTime) })
 	if online {
 		tree, problems = gateway.Parse(c.File, false)
 		entries = takeFilters(tree, problems)
@@ -135,14 +135,11 @@ func takeFilters(tree *config.Tree, problems *config.Problems) (entries []versio
 	return entries
 }
 
-func definesAtRunTime(root *config.Server) (found bool) {
+func definesAtRunTime(server *config.Server) bool {
 	inRegistry := func(schema *config.Schema) bool { return schema != nil && schema.Registry != nil }
-	root.Walk(func(server *config.Server) {
-		found = found || server.HasRemoteSource() || slices.ContainsFunc(server.Tools, func(tool *config.Tool) bool {
-			return inRegistry(tool.InputSchema) || inRegistry(tool.OutputSchema)
-		})
+	return server.HasRemoteSource() || slices.ContainsFunc(server.Tools, func(tool *config.Tool) bool {
+		return inRegistry(tool.InputSchema) || inRegistry(tool.OutputSchema)
 	})
-	return found
 }
 
 func (c *lockCommand) governed(ctx context.Context, loaded *gateway.Loaded, entry versionsFilter) ([]*compose.Component, error) {

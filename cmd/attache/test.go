@@ -38,7 +38,8 @@ func (c *testCommand) Run(ctx context.Context) error {
 				failed++
 			}
 		}
-		if suites = append(suites, suite); !c.JSON {
+		suites = append(suites, suite)
+		if !c.JSON {
 			printSuite(suite, display.PaletteOf(os.Stdout))
 		}
 	}

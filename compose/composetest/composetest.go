@@ -4,6 +4,7 @@ package composetest
 import (
 	"context"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,6 +35,17 @@ func Env(t testing.TB, text string, beside ...string) *compose.Env {
 		Tree: tree, Server: tree.Root, Problems: problems,
 		Transport: transport, Store: state.NewMemory(), Lease: lease, Log: zap.NewNop(),
 		Sleep: func(ctx context.Context, _ time.Duration) error { return context.Cause(ctx) },
+	}
+}
+
+// OneProblem checks that each tool file, the first text of a row, has one problem when it is
+// loaded, and that this holds the second text.
+func OneProblem(t *testing.T, rows [][2]string) {
+	t.Helper()
+	for _, row := range rows {
+		if report := configtest.Report(Env(t, row[0]).Problems); !strings.Contains(report, row[1]) || strings.Contains(report, "\n") {
+			t.Errorf("%s\n got: %s\nwant: %s", row[0], report, row[1])
+		}
 	}
 }
 

@@ -29,6 +29,9 @@ func unread(context.Context, *template.Vars) (bool, error) {
 	return false, errors.New("the Rego file could not be read")
 }
 
+// Describe is for rule.Describe.
+func (s *Settings) Describe() rule.Info { return rule.Info{File: s.Rego.Data} }
+
 // Compile returns what the filter does.
 func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	after := s.Event.Value == "after_call"

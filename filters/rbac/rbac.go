@@ -30,6 +30,15 @@ type grant struct {
 	hides      test
 }
 
+// Describe is for rule.Describe.
+func (s *Settings) Describe() rule.Info {
+	info := rule.Info{OnlyHides: true}
+	for _, grant := range s.Rules {
+		info.Principals = append(info.Principals, grant.Principals...)
+	}
+	return info
+}
+
 // Compile returns what the filter does.
 func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	var otherwise test

@@ -42,6 +42,9 @@ type verdict struct {
 	reason     string
 }
 
+// Describe is for rule.Describe.
+func (s *Settings) Describe() rule.Info { return rule.Info{Lockfile: s.Lockfile} }
+
 // Compile returns what the filter does.
 func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	g := &gate{Rule: r, Settings: s, declared: map[string]verdict{}}

@@ -132,7 +132,8 @@ func (m *Mount) decode(d *decoder, node *yaml.Node, f *field) bool {
 	if node.Kind != yaml.MappingNode {
 		return d.mismatch(node, f, "a mapping, such as {file: billing.yaml, prefix: billing}")
 	}
-	if d.loader.mounts++; d.loader.mounts > maxMounts {
+	d.loader.mounts++
+	if d.loader.mounts > maxMounts {
 		return d.errorf(node, "the tree has more than %d mounts, which is the limit", maxMounts)
 	}
 	mount, inline := reflect.ValueOf(m).Elem(), reflect.ValueOf(&Server{}).Elem()

@@ -11,7 +11,6 @@ func TestOneProblemForEachMistake(t *testing.T) {
 	t.Parallel()
 	const egress = "\negress: {hosts: a.example}"
 	tool := func(keys string) string { return "tools: {name: a, " + keys + "}" }
-	call := func(keys string) string { return tool("http: {url: /, "+keys+"}") + egress }
 	for _, c := range [][2]string{
 		{"", "1:1: the file is empty"},
 		{"# nothing\n", "1:1: the file is empty"},
@@ -62,12 +61,6 @@ func TestOneProblemForEachMistake(t *testing.T) {
 		{tool("http: {url: /}"), `server "test" makes requests, so it needs its own egress`},
 		{tool("static: 1, input_schema: {registry: 'https://r', subject: s}"), "needs its own egress"},
 		{"mounts: {prefix: p, upstream: {url: 'https://a.example'}}" + egress, `server "p" makes requests`},
-		{tool("http: {method: GET}") + egress, `missing the required key "url"`},
-		{call("method: GTE"), `warning: "GTE" is not a common HTTP method; did you mean "GET"?`},
-		{call("body: 1, form: {}"), "form cannot be used with body"},
-		{call("retry: {max_attempts: 17}"), "at least 1 and at most 16"},
-		{call("retry: {retry_on: [503, timout]}"), `did you mean "timeout"?`},
-		{call("repeat: {while: x, with: {repeat: {while: y}}}"), "repeat has no effect inside with"},
 		{"egress: {hosts: 'https://a.example'}", "no scheme"},
 		{"egress: {hosts: 'a.example:0'}", "a port from 1 to 65535"},
 		{"egress: {hosts: 'a*.example'}", "expected host, host:port"},
@@ -80,10 +73,6 @@ func TestOneProblemForEachMistake(t *testing.T) {
 		{"endpoint: {tls: {cert: test.yaml, key: test.yaml}}", "not a PEM certificate and its key"},
 		{"credentials: {headers: {a: b}}\nmounts: {prefix: p}", "mounts do not inherit it"},
 		{"credentials: {headers: {a: b}}\nupstream: {command: x}", "its upstream does not use it"},
-		{call("ok: x") + "\ncredentials: {lookup: {http: {url: /}}}", "credentials needs headers"},
-		{"upstream: {}", "upstream needs one of url or command"},
-		{"upstream: {url: a.example}" + egress, "url: expected a URL"},
-		{"upstream: {url: 'https://a.example', env: {A: b}}" + egress, "env has no effect without command"},
 		{"mounts: {file: gone.yaml}", "1:16: cannot read gone.yaml"},
 		{"mounts: {file: test.yaml}", "mounts form a cycle"},
 		{"mounts: {prefix: a.b}", "prefix: expected 1 to 64"},

@@ -123,7 +123,8 @@ func (e *Expect) checkNames(components []*compose.Component) []string {
 		got = append(got, component.Key())
 	}
 	slices.Sort(want)
-	if slices.Sort(got); slices.Equal(want, got) {
+	slices.Sort(got)
+	if slices.Equal(want, got) {
 		return nil
 	}
 	return []string{"the names differ:\n" + diff(strings.Join(append(want, ""), "\n"), strings.Join(append(got, ""), "\n"))}

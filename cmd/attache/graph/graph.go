@@ -130,7 +130,8 @@ func (c *chart) step(step *config.Step, server *config.Server) string {
 func find(loaded *gateway.Loaded, name string) (owner *config.Server, tool *config.Tool, err error) {
 	var names []string
 	for _, listed := range loaded.Server.Outline().Declared[compose.Tool] {
-		if names = append(names, listed.Name); listed.Name != name {
+		names = append(names, listed.Name)
+		if listed.Name != name {
 			continue
 		}
 		loaded.Tree.Root.Walk(func(server *config.Server) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/filters"
-	"github.com/attache-mcp/attache/filters/rbac"
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
@@ -96,13 +95,7 @@ func (s *side) selected() (all []traits) {
 	for _, server := range s.servers() {
 		for _, entry := range server.Filters {
 			shared, own := filters.Decode(entry, s.Problems)
-			selectors := shared.Principals
-			if settings, ok := own.(*rbac.Settings); ok {
-				for _, grant := range settings.Rules {
-					selectors = append(selectors, grant.Principals...)
-				}
-			}
-			for _, selector := range selectors {
+			for _, selector := range slices.Concat(shared.Principals, rule.Describe(own).Principals) {
 				all = append(all, variants(selector)...)
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/attache-mcp/attache/filters"
-	"github.com/attache-mcp/attache/filters/policy"
+	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
@@ -25,7 +25,7 @@ func missing(a, b []fact) []fact {
 	return slices.DeleteFunc(slices.Clone(a), func(f fact) bool { return held[fact{server: f.server, digest: f.digest}] })
 }
 
-// compareRules cannot know which way a changed rule leans, so any change to one counts as opening.
+// compareRules cannot know whether a changed rule allows more or less, so any change to one counts as opening.
 func compareRules(before, after *side) (changes []Change) {
 	gone, added := missing(before.guards(), after.guards()), missing(after.guards(), before.guards())
 	for _, old := range gone {
@@ -41,7 +41,7 @@ func compareRules(before, after *side) (changes []Change) {
 	for _, server := range reordered(before.filters(), after.filters()) {
 		changes = append(changes, Change{server, "filters reordered", true})
 	}
-	for _, key := range missing(after.keys(), before.keys()) {
+	for _, key := range missing(after.upstreamAuth(), before.upstreamAuth()) {
 		changes = append(changes, Change{key.server, "new or changed " + key.what, true})
 	}
 	for _, issuer := range missing(after.issuers(), before.issuers()) {
@@ -66,8 +66,8 @@ func reordered(before, after []fact) (servers []string) {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(fresh)), func(server string) bool { return old[server] == fresh[server] })
 }
 
-// keys are what each server shows its upstreams, and trusts of them. With others, the same tools may do more.
-func (s *side) keys() (facts []fact) {
+// upstreamAuth is each server's credentials and certificates. With others, the same tools may do more.
+func (s *side) upstreamAuth() (facts []fact) {
 	for _, server := range s.servers() {
 		if server.Credentials != nil {
 			facts = append(facts, fact{s.label(server), config.Fingerprint(server.Credentials), "credentials"})
@@ -79,7 +79,8 @@ func (s *side) keys() (facts []fact) {
 	return facts
 }
 
-// filters has rbac only where it has a condition, since otherwise the lists show its effect exactly.
+// filters leaves out those whose effect the plan shows exactly: one that keeps a lockfile, and one
+// that only hides and has no condition.
 func (s *side) filters() (facts []fact) {
 	for _, server := range s.servers() {
 		for _, entry := range server.Filters {
@@ -88,8 +89,8 @@ func (s *side) filters() (facts []fact) {
 			if shared.Name.IsSet() {
 				what += fmt.Sprintf(" %q", shared.Name.Value)
 			}
-			if entry.Kind.Value != "versions" && (entry.Kind.Value != "rbac" || shared.When.IsSet()) {
-				facts = append(facts, fact{s.label(server), config.Fingerprint(entry.Kind, entry.Settings, policySource(own)), what})
+			if info := rule.Describe(own); !info.Lockfile.IsSet() && (!info.OnlyHides || shared.When.IsSet()) {
+				facts = append(facts, fact{s.label(server), config.Fingerprint(entry.Kind, entry.Settings, info.File), what})
 			}
 		}
 	}
@@ -112,14 +113,6 @@ func (s *side) guards() []fact {
 		facts = append(facts, fact{"", config.Fingerprint(tls.ClientCA.Data), "client certificate check"})
 	}
 	return facts
-}
-
-// policySource returns the Rego that a policy keeps in a file of its own.
-func policySource(settings filters.Settings) []byte {
-	if settings, ok := settings.(*policy.Settings); ok {
-		return settings.Rego.Data
-	}
-	return nil
 }
 
 func (s *side) issuers() (facts []fact) {

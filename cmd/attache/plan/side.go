@@ -11,6 +11,7 @@ import (
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/compose/search"
 	"github.com/attache-mcp/attache/filters"
+	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
@@ -30,7 +31,7 @@ func open(ctx context.Context, path string, use func(*side) error) error {
 	tree.Endpoint.Discovery = config.Text{}
 	locked := standin.Locked(tree, problems)
 	return gateway.Offline(ctx, tree, problems, func(compiler *gateway.Compiler) {
-		compiler.Filters = withoutVersions
+		compiler.Filters = withoutLocks
 		compiler.StandIn = func(env *compose.Env) compose.Server {
 			if len(locked[env.Server]) == 0 {
 				s.unlocked = append(s.unlocked, env.Name())
@@ -43,9 +44,15 @@ func open(ctx context.Context, path string, use func(*side) error) error {
 	})
 }
 
-// withoutVersions leaves out the filter that would hide a changed tool, and so make it look removed.
-func withoutVersions(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
-	return slices.DeleteFunc(filters.Compile(ctx, env, scripts, outline), func(filter compose.Filter) bool { return filter.Kind == "versions" })
+// withoutLocks leaves out each filter that keeps a lockfile. It would hide a changed tool, and so
+// make it look removed.
+func withoutLocks(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
+	locks := map[string]bool{}
+	for _, entry := range env.Server.Filters {
+		_, own := filters.Decode(entry, env.Problems)
+		locks[entry.Kind.Value] = rule.Describe(own).Lockfile.IsSet()
+	}
+	return slices.DeleteFunc(filters.Compile(ctx, env, scripts, outline), func(filter compose.Filter) bool { return locks[filter.Kind] })
 }
 
 func (s *side) tools() []*compose.Component { return s.Server.Outline().Declared[compose.Tool] }

@@ -11,6 +11,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/schema"
 	"github.com/attache-mcp/attache/filters"
+	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/filters/versions"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
@@ -22,11 +23,11 @@ func Locked(tree *config.Tree, problems *config.Problems) map[*config.Server]raw
 	tree.Root.Walk(func(server *config.Server) {
 		for _, entry := range server.Filters {
 			_, own := filters.Decode(entry, problems)
-			settings, ok := own.(*versions.Settings)
-			if !ok {
+			path := rule.Describe(own).Lockfile
+			if !path.IsSet() {
 				continue
 			}
-			lockfile := versions.Parse(tree.ReadFile(settings.Lockfile), problems)
+			lockfile := versions.Parse(tree.ReadFile(path), problems)
 			if lockfile == nil {
 				continue
 			}

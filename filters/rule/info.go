@@ -1,0 +1,24 @@
+package rule
+
+import "github.com/attache-mcp/attache/internal/config"
+
+// Info is what plan and test need to know of a filter without running it. The zero value is the
+// cautious one: plan counts any change to such a filter as opening access.
+type Info struct {
+	// Principals are the callers that its own keys tell apart, besides those of Settings.
+	Principals []Principal
+	// OnlyHides is set where the lists that callers get show all that it does.
+	OnlyHides bool
+	// File is the content of a file that holds its rules.
+	File []byte
+	// Lockfile is where it records the tools' definitions.
+	Lockfile config.Path
+}
+
+// Describe returns the Info of a kind's own keys, which give it by a method of that name.
+func Describe(own any) Info {
+	if described, ok := own.(interface{ Describe() Info }); ok {
+		return described.Describe()
+	}
+	return Info{}
+}
