@@ -23,6 +23,8 @@ type Caller struct {
 	Token string
 	// Session is a legacy client's session id. It is no credential: pair it with ID in any key.
 	Session string
+	// Headers holds those of endpoint.headers that the request had. They prove nothing about the caller.
+	Headers rawjson.Object
 
 	mu      sync.Mutex
 	assigns rawjson.Object

@@ -81,7 +81,7 @@ func New(ctx context.Context, env *compose.Env) *Credentials {
 			`expected a header such as authorization: "%s"`, cmp.Or(authorization, "Bearer ${result.token}"))
 	}
 
-	c.perCaller = scope.Reads.Roots&template.Principal != 0 || c.source != nil && c.source.PerCaller
+	c.perCaller = scope.Reads.Roots&(template.Principal|template.Request) != 0 || c.source != nil && c.source.PerCaller
 	if c.source != nil {
 		// A lookup starts from the server's defaults, and a token is only as good as the way to its issuer.
 		key := "credentials " + config.Fingerprint(env.Name(), file, env.Server.Defaults, env.Server.Egress)

@@ -57,7 +57,7 @@ func (c *Client) compileTarget(scope template.Scope, layers layers) target {
 }
 
 func (c *Client) compileLocation(scope template.Scope, source config.Template) location {
-	callers := template.Args | template.Params
+	callers := template.Args | template.Params | template.Request
 	if scope.Reads != nil && scope.Reads.Roots&callers != 0 {
 		callers |= template.Item // a for_each, which is compiled first, may be over what the caller sent
 	}

@@ -158,7 +158,7 @@ type activation struct {
 	ctx        context.Context
 	vars       *Vars
 	expression *expression
-	roots      [13]ref.Val
+	roots      [len(rootNames)]ref.Val
 	// err fails the evaluation, even where CEL's logic would absorb it.
 	err error
 }

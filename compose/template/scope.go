@@ -33,6 +33,7 @@ const (
 	Server
 	MCP
 	Now
+	Request
 	// Token is principal.token, which is only ever present where it is named.
 	Token
 )
@@ -40,18 +41,18 @@ const (
 // The roots that usually go together.
 const (
 	// Caller is what exists wherever there is a request.
-	Caller = Principal | Call | Now
+	Caller = Principal | Call | Now | Request
 	// Element is what for_each adds.
 	Element = Item | Index
 	// Rule is what filters and conditions add.
 	Rule = Tool | Server | MCP
 )
 
-var rootNames = []string{"args", "params", "steps", "item", "index", "response", "result", "principal", "call", "tool", "server", "mcp", "now"}
+var rootNames = [...]string{"args", "params", "steps", "item", "index", "response", "result", "principal", "call", "tool", "server", "mcp", "now", "request"}
 
 // rootNamed returns the root of that name, or none.
 func rootNamed(name string) Roots {
-	if at := slices.Index(rootNames, name); at >= 0 {
+	if at := slices.Index(rootNames[:], name); at >= 0 {
 		return 1 << at
 	}
 	return 0
@@ -106,7 +107,7 @@ type Reads struct {
 	Steps []string
 	// AllSteps is set where it takes steps as a whole, or picks one by a computed name.
 	AllSteps bool
-	// Paths are what it reads of args, principal and mcp: a root, then any constant keys.
+	// Paths are what it reads of args, principal, mcp and request: a root, then any constant keys.
 	Paths [][]string
 }
 
@@ -129,6 +130,7 @@ var fixedKeys = map[string][]string{
 	"steps.*":       {"status", "headers", "links", "body", "error"},
 	"steps.**":      {"body", "error"},
 	"principal":     {"sub", "scopes", "claims", "peer", "token"},
+	"request":       {"headers"},
 	"call":          {"id"},
 	"mcp":           {"tool", "server", "tenant", "arguments", "result", "principal", "session"},
 	"mcp.tool":      {"name"},
@@ -169,7 +171,7 @@ func (c *compiler) read(e *expression, name string, keys []string) {
 		return
 	}
 	c.reads.Roots |= root
-	if root&(Args|Principal|MCP) != 0 {
+	if root&(Args|Principal|MCP|Request) != 0 {
 		c.reads.Paths = append(c.reads.Paths, append([]string{name}, keys...))
 	}
 	if root == Args {
@@ -191,6 +193,8 @@ func (c *compiler) read(e *expression, name string, keys []string) {
 		e.labels = true
 	case root == Principal && first == "token":
 		c.readToken(e)
+	case root == Request && first == "headers" && len(keys) > 1:
+		c.readHeader(keys[1])
 	}
 	c.checkKeys(name, keys)
 }
@@ -241,6 +245,12 @@ func (c *compiler) readToken(e *expression) {
 	e.token = true
 	c.reads.Roots |= Token
 	c.env.Problems.Warnf(c.pos, "principal.token hands the caller's own token to the upstream; prefer credentials.token_exchange")
+}
+
+func (c *compiler) readHeader(name string) {
+	if !slices.ContainsFunc(c.env.Tree.Endpoint.Headers, func(listed config.Text) bool { return strings.EqualFold(listed.Value, name) }) {
+		c.errorf("the request header %q cannot be read: add it to endpoint.headers in the served file", name)
+	}
 }
 
 func (c *compiler) checkKeys(owner string, keys []string) {

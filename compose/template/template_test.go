@@ -238,7 +238,7 @@ func TestLoadErrors(t *testing.T) {
 		`${"open}`:                   `never closed`,
 		`${+args.id}`:                `only in a url`,
 		`${ ? }`:                     `is empty`,
-		`${arg.id}`:                  `unknown name "arg": expected one of args, params, steps, principal, call, mcp, now; did you mean "args"?`,
+		`${arg.id}`:                  `unknown name "arg": expected one of args, params, steps, principal, call, mcp, now, request; did you mean "args"?`,
 		`${item.sku}`:                `"item" does not exist here`,
 		`${size(response.body)}`:     `"response" does not exist here`,
 		`${steps.ordr.body}`:         `did you mean "order"?`,

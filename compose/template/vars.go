@@ -141,6 +141,8 @@ func (v *Vars) root(ctx context.Context, root Roots, e *expression) (whole jsont
 		if call := v.call(); call != nil {
 			members = rawjson.Object{{Key: "id", Value: rawjson.String(idAt(call.ID, v.Request.Path))}}
 		}
+	case Request:
+		members = rawjson.Object{{Key: "headers", Value: v.caller().Headers.JSON()}}
 	case Tool:
 		whole = rawjson.String(v.Tool)
 	case Server:

@@ -96,7 +96,11 @@ func (g EnvoyGateway) route(m *manifest) *yaml.Node {
 func (g EnvoyGateway) addRoute(m *manifest, c *envoy.Config) {
 	var matches []*yaml.Node
 	for _, served := range c.Paths() {
-		matches = append(matches, m.Map("path", m.Map("type", "Exact", "value", served)))
+		match := m.Map("type", "Exact", "value", served)
+		if prefix, ok := strings.CutSuffix(served, "/*"); ok {
+			match = m.Map("type", "PathPrefix", "value", prefix)
+		}
+		matches = append(matches, m.Map("path", match))
 	}
 	namespace, name := g.parent()
 	unprocessed := m.Map("type", "ExtensionRef", "extensionRef", m.Map("group", envoyGatewayGroup, "kind", "HTTPRouteFilter", "name", g.Name))

@@ -14,8 +14,8 @@ import (
 
 // The roots that exist at each point of a request.
 const (
-	onRequest = template.Principal
-	onList    = template.Principal | template.Rule
+	onRequest = template.Principal | template.Request
+	onList    = onRequest | template.Rule
 	// BeforeCall and AfterCall are what a filter's own expressions may read.
 	BeforeCall = onList | template.Call | template.Now | template.Args
 	AfterCall  = BeforeCall | template.Result
@@ -50,6 +50,8 @@ func (r *Rule) Reads(pos config.Pos, paths [][]string, roots template.Roots) {
 			r.Errorf(pos, "%s does not exist here: a list is not a call", head)
 		case strings.HasPrefix(head, "principal."):
 			r.needIdentity(pos, path[1])
+		case head == "request":
+			r.Env.Problems.Warnf(pos, "a caller can put any value in request.headers, so this filter cannot rely on it; prefer principal.claims")
 		case head == "args":
 			r.argumentsRead = append(r.argumentsRead, path[1:])
 		case head == "mcp.arguments":

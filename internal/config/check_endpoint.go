@@ -4,11 +4,13 @@ import (
 	"net"
 	"net/url"
 	"strconv"
+	"strings"
 )
 
 var (
 	pathForm   = NewForm(`^/[A-Za-z0-9._~!$&'()+,;=:@/-]*$`, "a path such as /mcp")
 	originForm = NewForm(`^(\*|[A-Za-z][A-Za-z0-9+.-]*://[^/?#@\s]+)$`, "an origin such as https://app.example.com, with no path")
+	headerForm = NewForm(`^[A-Za-z0-9_.-]+$`, "a header name such as x-tenant")
 	tagForm    = NewForm(`^[A-Za-z_][A-Za-z0-9_.-]*$`, "a tag name of letters, digits, _, . or -")
 )
 
@@ -21,6 +23,13 @@ func (c *Checker) endpoint(e *Endpoint) {
 	}
 	c.Matches("path", pathForm, e.Path)
 	c.Matches("allowed_origins", originForm, e.AllowedOrigins...)
+	c.Matches("headers", headerForm, e.Headers...)
+	for _, name := range e.Headers {
+		switch strings.ToLower(name.Value) {
+		case "authorization", "proxy-authorization", "cookie":
+			c.Errorf(name.Pos, "headers: %s holds credentials, which request.headers would not keep out of logs; the caller's token is principal.token", name.Value)
+		}
+	}
 	c.Matches("search_tool", nameForm, e.SearchTool)
 	c.Matches("call_tool", nameForm, e.CallTool)
 	if public := c.WebURL("public_url", e.PublicURL); public != nil && (public.User != nil || public.RawQuery != "" || public.Fragment != "") {

@@ -10,6 +10,7 @@ type Endpoint struct {
 	PublicURL      Text         `key:"public_url" doc:"The URL by which clients know the endpoint."`
 	TLS            *EndpointTLS `key:"tls" doc:"The listener's certificate."`
 	AllowedOrigins []Text       `key:"allowed_origins" doc:"The origins that browsers may call from."`
+	Headers        []Text       `key:"headers" doc:"The request headers that templates and CEL may read as request.headers. A caller can send any value."`
 	Auth           *Auth        `key:"auth" doc:"The tokens to accept. Absent: callers are anonymous."`
 	State          State        `key:"state" doc:"What replicas share."`
 	Audit          *Audit       `key:"audit" doc:"The log of decisions."`

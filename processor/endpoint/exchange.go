@@ -117,6 +117,7 @@ func (x *exchange) authenticate() *response {
 		status, header := x.gen.resource.Challenge(x.head, err)
 		return x.refuseCaller(status, header, "auth", err.Error())
 	}
+	caller.Headers = identity.Headers(x.gen.Endpoint, x.head)
 	x.caller, x.callerID, x.expiry = caller, caller.ID(), expiry
 	return nil
 }

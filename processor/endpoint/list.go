@@ -58,7 +58,7 @@ func pageStart(components []*compose.Component, cursor jsontext.Value) (int, boo
 
 // personal reports whether what is served may depend on who asks.
 func (r *request) personal() bool {
-	return r.x.gen.auth != nil || r.x.callerID != "" || r.x.caller.Token != ""
+	return r.x.gen.auth != nil || r.x.callerID != "" || r.x.caller.Token != "" || len(r.x.gen.Endpoint.Headers) > 0
 }
 
 func (r *request) cacheHints(ttl time.Duration, private bool) rawjson.Object {

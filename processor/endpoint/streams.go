@@ -90,7 +90,7 @@ func (x *exchange) Reload(refresh func()) bool {
 	if err != nil || caller.ID() != x.callerID {
 		return false
 	}
-	caller.Session, x.caller = x.caller.Session, caller
+	caller.Session, caller.Headers, x.caller = x.caller.Session, x.caller.Headers, caller
 
 	select {
 	case x.endpoint.refreshes <- struct{}{}:

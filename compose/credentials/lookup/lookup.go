@@ -58,7 +58,8 @@ func (s *Settings) Compile(ctx context.Context, env *compose.Env) credentials.So
 	if s.HTTP == nil {
 		return source
 	}
-	call := rest.NewClient(env, baseURLOnly(env.Server), nil).Compile(ctx, template.Scope{Roots: template.Caller}, s.HTTP)
+	// The answer is cached for the caller, whatever headers they send.
+	call := rest.NewClient(env, baseURLOnly(env.Server), nil).Compile(ctx, template.Scope{Roots: template.Caller &^ template.Request}, s.HTTP)
 	call.CheckBudget(credentials.FetchTimeout)
 	source.Fetch = func(ctx context.Context, r *compose.Request) (jsontext.Value, time.Duration, error) {
 		response, err := call.Do(ctx, &template.Vars{Request: r}, &rest.Use{Step: "credentials"})
