@@ -2,6 +2,7 @@ package compose
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/attache-mcp/attache/internal/rawjson"
@@ -10,6 +11,8 @@ import (
 // Outline is what a server knows of itself at load.
 type Outline struct {
 	Name, Version, Instructions string
+	// LiveInstructions, where set, takes the place of Instructions, since they include an upstream's.
+	LiveInstructions func(context.Context, *Call) string
 	// Scopes describes, for the protected-resource metadata, the scopes that the server publishes.
 	Scopes []Scope
 	// Extensions are the capabilities' extensions that a file or a proxy declares.
@@ -20,6 +23,14 @@ type Outline struct {
 	Declared [len(Kinds)][]*Component
 	// Open says, by Kind, whether there may be more at run time.
 	Open [len(Kinds)]bool
+}
+
+// InstructionsFor returns the instructions for a call's client.
+func (o *Outline) InstructionsFor(ctx context.Context, call *Call) string {
+	if o.LiveInstructions == nil {
+		return o.Instructions
+	}
+	return o.LiveInstructions(ctx, call)
 }
 
 // Has reports whether the server may ever list a component of the kind.

@@ -326,3 +326,53 @@ func TestProxyServerEverything(t *testing.T) {
 		return strings.Contains(polling.Request(t, "tasks/get", task).Get("result", "result"), "Research Report: tides")
 	})
 }
+
+func TestProxyHTTPWithSSE(t *testing.T) {
+	t.Parallel()
+	installed := testtool.Install(t, "get-npm-package", "@modelcontextprotocol/server-everything", "2026.8.31")
+	_, port, _ := strings.Cut(testtool.FreeAddress(t), ":")
+	// The server has no setting for its address.
+	const onLoopback = `data:text/javascript,import {Server} from "node:net"; const listen = Server.prototype.listen;` +
+		`Server.prototype.listen = function (port, then) { return listen.call(this, port, "127.0.0.1", then) }`
+	server := exec.Command(testtool.Install(t, "get-node"), "--import", onLoopback, filepath.Join(installed, "dist", "index.js"), "sse")
+	server.Env = []string{"PORT=" + port}
+	harness.StartProcess(t, server).AwaitListening(t, "127.0.0.1:"+port)
+	gateway := harness.Run(t, fmt.Sprintf(`
+instructions: Be brief.
+mounts:
+  - prefix: old
+    egress: {hosts: ["127.0.0.1:%s"], allow_private: true}
+    upstream: {url: "http://127.0.0.1:%[1]s/sse", instructions: true}
+`, port))
+	gateway.Await(t, "it lists", func() bool { return slices.Contains(gateway.Tools(t), "old_echo") })
+
+	for _, era := range harness.Eras {
+		session := gateway.Connect(t, era, &sdk.ClientOptions{
+			ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+				return &sdk.ElicitResult{Action: "accept", Content: map[string]any{"name": "Ada"}}, nil
+			},
+		})
+		harness.ExpectContains(t, session.InitializeResult().Instructions, "Be brief.\n\n## old\n\n# Everything")
+		result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: "old_trigger-elicitation-request"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		encoded, _ := result.MarshalJSON()
+		harness.ExpectContains(t, string(encoded), "Name: Ada")
+
+		failed := gateway.In(t, era).Call(t, "old_get-sum", `{"a":"one"}`)
+		harness.ExpectContains(t, failed.Get("result", "_meta"), "attache/callId")
+	}
+	gateway.AwaitLog(t, "the upstream's tool failed")
+}
+
+func TestListFailsWhenACommandIsMissing(t *testing.T) {
+	t.Parallel()
+	dir := harness.Files{harness.ToolFile: "tools: {name: here, static: 1}\nupstream: {command: [no-such-program]}"}.Write(t)
+	out := harness.Attache(t, dir, "list", harness.ToolFile)
+	if out.Status != 1 {
+		t.Errorf("exit code = %d, want 1", out.Status)
+	}
+	harness.ExpectContains(t, out.Stdout, "here")
+	harness.ExpectContains(t, out.Stderr, "executable file not found", "the list is incomplete")
+}

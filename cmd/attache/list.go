@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -35,19 +36,24 @@ func (c *listCommand) Run(ctx context.Context, log *logging.Log) error {
 		printWarnings(loaded.Problems)
 		call := loaded.NewCall(c.caller(loaded.Tree))
 		var lists [len(compose.Kinds)][]*compose.Component
+		var incomplete error
 		for _, kind := range compose.Kinds {
-			var err error
-			if lists[kind], err = trial.List(ctx, loaded.Snapshot, call, kind); err != nil {
+			listing, err := trial.Listing(ctx, loaded.Snapshot, call, kind)
+			if err != nil {
 				return fmt.Errorf("%s", call.Secrets.Hide(err.Error()))
+			}
+			lists[kind] = listing.Components
+			if listing.Partial {
+				incomplete = errors.New("the list is incomplete: an upstream could not be listed, for the reason logged above")
 			}
 		}
 		if c.JSON {
-			return printListsAsJSON(lists)
+			return errors.Join(printListsAsJSON(lists), incomplete)
 		}
 		if c.As == nil && loaded.Endpoint.Auth != nil {
 			defer fmt.Fprintln(os.Stderr, "This is what a caller with no claims sees; --as gives them some.")
 		}
-		return printLists(lists)
+		return errors.Join(printLists(lists), incomplete)
 	}
 	tree, problems := gateway.Parse(c.File, true)
 	if problems.Failed() || !tree.Root.Any(listsAtRunTime) {

@@ -17,6 +17,16 @@ tools:
 resources: [{name: board, uri: "ui://board", static: "<p>"}]
 `
 
+func TestAProxyDoesNotHideAMissingApp(t *testing.T) {
+	for prefix, want := range map[string]string{"prefix: far,": "error", "": "warning"} {
+		file := "mounts: [{file: billing.yaml, except: ['ui://board']}, {" + prefix + " upstream: {command: [x]}}]"
+		_, problems := gateway.Check(t.Context(), configtest.Write(t, file, "billing.yaml", billing))
+		if got := configtest.Report(problems); problems.Failed() != (want == "error") || !strings.Contains(got, "shows the MCP App") {
+			t.Errorf("%q: want the %s about the app in\n%s", prefix, want, got)
+		}
+	}
+}
+
 func TestMountsThatCannotWorkAreLoadErrors(t *testing.T) {
 	for mount, want := range map[string]string{
 		"except: [pya]":                             `test.yaml:1:39: except names "pya", which server "billing" does not have; did you mean "pay"?`,

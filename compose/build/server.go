@@ -30,7 +30,7 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 		parts.Mounts = append(parts.Mounts, compileMount(env, mounted, inner))
 	}
 	scoped := mount.Select(mount.Merge(parts, env.Problems), mount.Selection{Scopes: config.Values(file.Scope)})
-	checkApps(env, scoped.Outline())
+	checkApps(env, scoped.Outline(), parts)
 	if file.Status.Value == config.StatusDraft {
 		scoped = newDraft(scoped.Outline())
 	}
@@ -60,15 +60,18 @@ func outline(file *config.Server) compose.Outline {
 }
 
 // checkApps reports each tool whose MCP App a client would not be able to read.
-func checkApps(env *compose.Env, outline *compose.Outline) {
-	if outline.Open[compose.Resource] {
-		return
-	}
+func checkApps(env *compose.Env, outline *compose.Outline, parts mount.Parts) {
 	for _, tool := range outline.Declared[compose.Tool] {
 		uri := tool.AppURI()
 		serves := func(c *compose.Component) bool { return c.URI == uri || c.Matches != nil && c.Matches(uri) }
-		if uri != "" && !slices.ContainsFunc(outline.Declared[compose.Resource], serves) &&
-			!slices.ContainsFunc(outline.Declared[compose.Template], serves) {
+		if uri == "" || slices.ContainsFunc(outline.Declared[compose.Resource], serves) || slices.ContainsFunc(outline.Declared[compose.Template], serves) {
+			continue
+		}
+		switch may, byPrefix := parts.MayProxy(uri); {
+		case byPrefix:
+		case may:
+			env.Problems.Warnf(tool.Pos, "tool %q shows the MCP App %q, which server %q does not list as a resource unless its upstream does", tool.Name, uri, env.Name())
+		default:
 			env.Problems.Errorf(tool.Pos, "tool %q shows the MCP App %q, which server %q does not list as a resource", tool.Name, uri, env.Name())
 		}
 	}

@@ -20,7 +20,7 @@ func newDraft(whole *compose.Outline) compose.Server {
 	draft := compose.NewStatic(entries...)
 	outline := draft.Outline()
 	*outline = *whole
-	outline.Instructions, outline.Scopes, outline.Extensions = "", nil, nil
+	outline.Instructions, outline.LiveInstructions, outline.Scopes, outline.Extensions = "", nil, nil, nil
 	return draft
 }
 

@@ -3,11 +3,11 @@
 package mount
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -60,20 +60,18 @@ func Merge(parts Parts, problems *config.Problems) compose.Server {
 	for _, kind := range compose.Kinds {
 		m.owners[kind] = map[string]compose.Server{}
 	}
-	var sections strings.Builder
+	var sections []section
 	for _, own := range parts.Own {
 		m.add(member{Server: own}, problems)
 		absorb(&m.outline, own.Outline())
-		sections.WriteString(section(own.Outline(), ""))
+		sections = append(sections, section{own.Outline().Name, own.Outline()})
 	}
 	for _, mount := range parts.Mounts {
 		m.add(mount.member(problems), problems)
 		absorb(&m.outline, mount.Server.Outline())
-		sections.WriteString(section(mount.Server.Outline(), mount.Prefix.Name))
+		sections = append(sections, section{cmp.Or(mount.Prefix.Name, mount.Server.Outline().Name), mount.Server.Outline()})
 	}
-	if sections.Len() > 0 {
-		m.outline.Instructions = strings.TrimSpace(strings.TrimSpace(m.outline.Instructions) + sections.String())
-	}
+	addInstructions(&m.outline, sections)
 	return m
 }
 

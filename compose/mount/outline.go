@@ -1,21 +1,73 @@
 package mount
 
 import (
-	"cmp"
+	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-// section returns a part's instructions under a heading, since they speak of components by the
-// names that the part gave them.
-func section(o *compose.Outline, prefix string) string {
-	if o.Instructions == "" {
-		return ""
+// section is a part whose instructions go under a heading, since they speak of components by the
+// names that the part gave them. The server's own upstream has no heading.
+type section struct {
+	heading string
+	part    *compose.Outline
+}
+
+// addInstructions appends the sections to the outline's own instructions.
+func addInstructions(o *compose.Outline, sections []section) {
+	own := o.Instructions
+	join := func(texts []string) string {
+		var added strings.Builder
+		for i, text := range texts {
+			switch {
+			case text == "":
+			case sections[i].heading == "":
+				added.WriteString("\n\n" + text)
+			default:
+				added.WriteString("\n\n## " + sections[i].heading + "\n\n" + strings.TrimSpace(strings.ReplaceAll("\n"+text, "\n##", "\n###")))
+			}
+		}
+		if added.Len() == 0 {
+			return own
+		}
+		return strings.TrimSpace(strings.TrimSpace(own) + added.String())
 	}
-	return "\n\n## " + cmp.Or(prefix, o.Name) + "\n\n" + strings.TrimSpace(strings.ReplaceAll("\n"+o.Instructions, "\n##", "\n###"))
+	known := make([]string, len(sections))
+	for i, s := range sections {
+		known[i] = s.part.Instructions
+	}
+	o.Instructions = join(known)
+	if !slices.ContainsFunc(sections, func(s section) bool { return s.part.LiveInstructions != nil }) {
+		return
+	}
+	o.LiveInstructions = func(ctx context.Context, call *compose.Call) string {
+		texts := make([]string, len(sections))
+		var asking sync.WaitGroup
+		for i, s := range sections {
+			asking.Go(func() { texts[i] = s.part.InstructionsFor(ctx, call) })
+		}
+		asking.Wait()
+		return join(texts)
+	}
+}
+
+// MayProxy reports whether an upstream among the parts could serve a URI, and whether the URI names that upstream's prefix.
+func (p Parts) MayProxy(uri string) (may, byPrefix bool) {
+	may = slices.ContainsFunc(p.Own, func(own compose.Server) bool { return own.Outline().Open[compose.Resource] })
+	for _, mount := range p.Mounts {
+		if !mount.Server.Outline().Open[compose.Resource] {
+			continue
+		}
+		if _, below := mount.Prefix.inward(compose.Resource, uri); below && mount.Prefix.Name != "" {
+			return true, true
+		}
+		may = may || mount.Prefix.Name == "" || mount.OnClash
+	}
+	return may, false
 }
 
 // absorb adds to o what a part brings, apart from its components and instructions. What is already there wins.

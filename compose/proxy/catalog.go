@@ -238,7 +238,7 @@ func (c *catalog) fetchLocked(s *cacheEntry, caller *compose.Caller, kind compos
 func (c *catalog) read(caller *compose.Caller, kind compose.Kind) (_ *list, generation uint64, err error) {
 	err = errors.New("listing the upstream panicked")
 	defer c.source.LogPanic()
-	read, failure := c.source.List(c.source.Detached(caller), caller, kind)
+	read, failure := c.source.List(c.source.Context(), caller, kind)
 	if failure != nil {
 		return nil, 0, failure
 	}

@@ -149,7 +149,7 @@ func (c *catalog) warnOfUnmatched(kind compose.Kind, keys []string) {
 		}
 		c.source.Go(func() { // it may be a prompt's, which the tools should not wait to find out
 			caller := &compose.Caller{}
-			prompts, err := c.list(c.source.Detached(caller), caller, compose.Prompt, minAgeToResolve)
+			prompts, err := c.list(c.source.Context(), caller, compose.Prompt, minAgeToResolve)
 			if err == nil && prompts.byKey[entry.Key.Value].Component == nil {
 				warn("scopes", entry.Key)
 			}

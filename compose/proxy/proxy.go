@@ -3,9 +3,11 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/credentials"
@@ -49,6 +51,9 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 	if p.outline.Open[compose.Tool] && p.outline.Open[compose.Resource] {
 		p.outline.Extensions = p.outline.Extensions.With(mcp.ExtensionApps, jsontext.Value("{}"))
 	}
+	if file.Instructions.Value {
+		p.outline.LiveInstructions = p.instructions
+	}
 	for _, entry := range file.Scopes {
 		for _, scope := range entry.Value {
 			p.outline.Publish(compose.Scope{Name: scope.Value})
@@ -58,6 +63,15 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 }
 
 func (p *proxy) Outline() *compose.Outline { return &p.outline }
+
+// instructions leaves out those of an upstream that is down or slow, which must not keep a client from the others.
+func (p *proxy) instructions(ctx context.Context, call *compose.Call) string {
+	ctx, cancel := context.WithTimeout(ctx, listWait)
+	defer cancel()
+	defer p.source.LogPanic()
+	text, _ := p.source.Instructions(ctx, call) // the reason has been logged
+	return text
+}
 
 // List does not fail: an upstream that cannot be listed must not take the others' components with it.
 func (p *proxy) List(ctx context.Context, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
@@ -82,6 +96,9 @@ func (p *proxy) Resolve(ctx context.Context, call *compose.Call, kind compose.Ki
 		return compose.Route{}, compose.ErrNotFound
 	}
 	list, err := p.list(ctx, call.Caller, kind, minAgeToResolve)
+	if failure, ok := errors.AsType[*upstream.UnavailableError](err); ok {
+		p.source.Log.Warn("a call found no list of the upstream's", zap.String("call_id", call.ID), zap.String("reason", failure.Reason()))
+	}
 	if err != nil {
 		return compose.Route{}, err
 	}

@@ -46,5 +46,7 @@ func methodTag(name string) string {
 }
 
 func (r *request) discover() response {
-	return response{result: append(r.x.gen.described.DiscoverResult(), r.cacheHints(defaultTTL, false)...)}
+	outline := r.x.gen.Server.Outline()
+	result := r.x.gen.described.DiscoverResult(outline.InstructionsFor(r.ctx, r.call))
+	return response{result: append(result, r.cacheHints(defaultTTL, outline.LiveInstructions != nil)...)}
 }

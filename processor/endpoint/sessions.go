@@ -22,7 +22,7 @@ func (r *request) initialize() response {
 	}
 	return response{
 		header: []transport.Field{{Name: mcp.HeaderSession, Value: session.NewID(r.Revision, r.Members.Get("capabilities"))}},
-		result: r.x.gen.described.InitializeResult(r.Revision),
+		result: r.x.gen.described.InitializeResult(r.Revision, r.x.gen.Server.Outline().InstructionsFor(r.ctx, r.call)),
 	}
 }
 

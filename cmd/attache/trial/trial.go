@@ -53,16 +53,21 @@ func (t Request) Run(ctx context.Context, snapshot *compose.Snapshot, call *comp
 
 // List returns what a caller sees of one kind, as the endpoint would.
 func List(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call, kind compose.Kind) ([]*compose.Component, error) {
+	listing, err := Listing(ctx, snapshot, call, kind)
+	if err != nil {
+		return nil, err
+	}
+	return listing.Components, nil
+}
+
+// Listing is List for a caller that must know whether an upstream was left out.
+func Listing(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
 	ctx = compose.WithCall(ctx, call)
 	method := [...]string{mcp.MethodListTools, mcp.MethodListResources, mcp.MethodListTemplates, mcp.MethodListPrompts}[kind]
 	if err := snapshot.Admit(ctx, call, method); err != nil {
 		return nil, err
 	}
-	listing, err := snapshot.List(ctx, call, kind)
-	if err != nil {
-		return nil, err
-	}
-	return listing.Components, nil
+	return snapshot.List(ctx, call, kind)
 }
 
 // approver is a client that can answer only a yes-or-no elicitation.

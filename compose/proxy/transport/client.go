@@ -119,6 +119,9 @@ func redirectTarget(response *http.Response) *url.URL {
 	if err != nil || !sameOrigin(response.Request.URL, target) {
 		return nil
 	}
+	if target.String() == response.Request.URL.String() && len(response.Cookies()) == 0 { // it would only come again
+		return nil
+	}
 	return target
 }
 

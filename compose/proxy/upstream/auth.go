@@ -27,7 +27,7 @@ func (u *Upstream) Identity(ctx context.Context, caller *compose.Caller) (string
 		return "", nil
 	}
 	// Outside the call, so that a header which holds its id does not make each call someone new.
-	header, err := u.credentialHeaders(compose.WithCall(ctx, u.sideCall(caller)), caller)
+	header, err := u.credentialHeaders(ctx, u.sideCall(caller))
 	if err != nil {
 		return "", err
 	}
@@ -36,27 +36,23 @@ func (u *Upstream) Identity(ctx context.Context, caller *compose.Caller) (string
 	return string(digest.Sum([]byte(u.Credentials.Identity(caller)))), nil
 }
 
-func (u *Upstream) authFor(ctx context.Context, caller *compose.Caller) (auth, error) {
+func (u *Upstream) authFor(ctx context.Context, call *compose.Call) (auth, error) {
 	if u.isStdio() {
 		return auth{}, nil
 	}
-	header, err := u.credentialHeaders(ctx, caller)
+	header, err := u.credentialHeaders(ctx, call)
 	if err != nil {
 		return auth{}, err
 	}
-	identity, err := u.Identity(ctx, caller)
-	return auth{caller, header, identity}, err
+	identity, err := u.Identity(ctx, call.Caller)
+	return auth{call.Caller, header, identity}, err
 }
 
 // credentialHeaders logs a failure, which would otherwise show only as an empty list.
-func (u *Upstream) credentialHeaders(ctx context.Context, caller *compose.Caller) (http.Header, error) {
-	call := compose.CallFrom(ctx)
-	if call == nil || call.Caller != caller {
-		call = u.sideCall(caller)
-	}
+func (u *Upstream) credentialHeaders(ctx context.Context, call *compose.Call) (http.Header, error) {
 	header, err := u.Credentials.Headers(ctx, call)
 	if _, missing := errors.AsType[*credentials.MissingError](err); err != nil && !missing && !errors.Is(ctx.Err(), context.Canceled) {
-		u.Log.Warn("the upstream's credentials are unavailable", zap.String("reason", u.secrets(ctx).Hide(err.Error())))
+		u.Log.Warn("the upstream's credentials are unavailable", zap.String("reason", call.Secrets.Hide(err.Error())))
 	}
 	return header, err
 }

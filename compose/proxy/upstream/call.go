@@ -131,12 +131,12 @@ func (c *call) run(ctx context.Context, target Target) (rawjson.Object, error) {
 
 func (c *call) send(ctx context.Context, req *request) (rawjson.Object, error) {
 	req.call = c
-	result, err := c.upstream.send(ctx, c.Caller, c.owner, req)
+	result, err := c.upstream.send(ctx, c.Call, c.owner, req)
 	return rawjson.Split(result), err
 }
 
 func (c *call) unavailable(ctx context.Context, cause error) error {
-	return c.upstream.unavailable(ctx, c.Op.Method(), cause)
+	return c.upstream.unavailable(ctx, c.Call, c.Op.Method(), cause)
 }
 
 // ownParams are the members that attache sets itself. The client's never pass, in any case of

@@ -243,8 +243,7 @@ func (f *follower) follow(ctx context.Context, interrupted bool) error {
 	u := f.upstream
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	nobody := &compose.Caller{}
-	auth, err := u.authFor(compose.WithCall(ctx, u.sideCall(nobody)), nobody)
+	auth, err := u.authFor(ctx, u.sideCall(&compose.Caller{}))
 	if err != nil {
 		return errNoSession
 	}

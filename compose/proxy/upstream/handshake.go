@@ -271,15 +271,15 @@ func (s *session) mayOffer(capability string) bool {
 }
 
 // Instructions returns what the upstream tells a caller's model about its use.
-func (u *Upstream) Instructions(ctx context.Context, caller *compose.Caller) (string, error) {
-	auth, err := u.authFor(ctx, caller)
+func (u *Upstream) Instructions(ctx context.Context, call *compose.Call) (string, error) {
+	auth, err := u.authFor(ctx, call)
 	if err != nil {
 		return "", err
 	}
-	s, err := u.sessionFor(ctx, auth, u.listOwner(caller))
+	s, err := u.sessionFor(ctx, auth, u.listOwner(call.Caller))
 	if err != nil {
 		u.forgetIfRefused(auth, err)
-		return "", u.unavailable(ctx, mcp.MethodInitialize, err)
+		return "", u.unavailable(ctx, call, mcp.MethodInitialize, err)
 	}
 	defer s.release(true)
 	return s.instructions, nil

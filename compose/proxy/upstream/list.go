@@ -44,18 +44,18 @@ func (u *Upstream) Generation(kind compose.Kind) uint64 { return u.follower.gene
 
 // List reads a whole list as a caller sees it, and for a while afterwards follows its changes.
 func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compose.Kind) (List, error) {
-	owner, wire := u.listOwner(caller), lists[kind]
+	call, owner, wire := u.sideCall(caller), u.listOwner(caller), lists[kind]
 	if !u.Credentials.PerCaller() {
 		u.follower.followUntilIdle()
 		if err := u.awaitChild(ctx); err != nil {
-			return List{}, u.unavailable(ctx, wire.method, err)
+			return List{}, u.unavailable(ctx, call, wire.method, err)
 		}
 		u.follower.awaitSubscribed(ctx)
 	}
 	list := List{Generation: u.Generation(kind), TTL: maxTTL}
 	req, cursors, size := &request{method: wire.method, needs: wire.capability}, map[string]bool{}, 0
 	for range maxPages {
-		page, err := u.send(ctx, caller, owner, req)
+		page, err := u.send(ctx, call, owner, req)
 		failure, failed := errors.AsType[*mcp.Error](err)
 		switch {
 		case !list.Offered && (errors.Is(err, errNotOffered) || failed && failure.Code == mcp.CodeMethodNotFound):
@@ -63,17 +63,17 @@ func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compos
 		case failed && cursors[`""`]: // the empty cursor was its way to end the list
 			return list, nil
 		case failed:
-			return List{}, u.unavailable(ctx, wire.method, refused(wire.method, failure))
+			return List{}, u.unavailable(ctx, call, wire.method, refused(wire.method, failure))
 		case err != nil:
 			return List{}, err
 		}
 		size += len(page)
 		if size > int(u.Limits.CallBytes) {
-			return List{}, u.unavailable(ctx, wire.method, &compose.LimitError{Limit: "call_bytes", Value: u.Limits.CallBytes})
+			return List{}, u.unavailable(ctx, call, wire.method, &compose.LimitError{Limit: "call_bytes", Value: u.Limits.CallBytes})
 		}
 		members := rawjson.Split(page)
 		if err := list.add(members, wire.member); err != nil {
-			return List{}, u.unavailable(ctx, wire.method, err)
+			return List{}, u.unavailable(ctx, call, wire.method, err)
 		}
 		// Some servers hand back the last page's cursor for ever.
 		cursor := members.Get("nextCursor")
@@ -82,7 +82,7 @@ func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compos
 		}
 		cursors[string(cursor)], req.params = true, rawjson.Object{{Key: "cursor", Value: cursor}}
 	}
-	return List{}, u.unavailable(ctx, wire.method, fmt.Errorf("its list has more than %d pages", maxPages))
+	return List{}, u.unavailable(ctx, call, wire.method, fmt.Errorf("its list has more than %d pages", maxPages))
 }
 
 // listOwner returns whose session a caller's lists come from, which is nobody's where all have the same.

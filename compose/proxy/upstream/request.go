@@ -44,11 +44,11 @@ type request struct {
 // errNotOffered means that the upstream lacks the capability that a request needs.
 var errNotOffered = errors.New("the upstream does not offer that")
 
-// send makes a request for a caller, in the session of owner, which is empty for nobody's. It fails
+// send makes a request for a call, in the session of owner, which is empty for nobody's. It fails
 // with the upstream's own *mcp.Error, or with an error that is fit for the client.
-func (u *Upstream) send(ctx context.Context, caller *compose.Caller, owner string, req *request) (jsontext.Value, error) {
+func (u *Upstream) send(ctx context.Context, call *compose.Call, owner string, req *request) (jsontext.Value, error) {
 	for reopened := false; ; reopened = true {
-		auth, err := u.authFor(ctx, caller)
+		auth, err := u.authFor(ctx, call)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +65,7 @@ func (u *Upstream) send(ctx context.Context, caller *compose.Caller, owner strin
 		case suspended || errors.Is(err, errNotOffered):
 			return nil, err
 		case err != nil:
-			return nil, u.unavailable(ctx, req.method, err)
+			return nil, u.unavailable(ctx, call, req.method, err)
 		case response.Error != nil:
 			return nil, response.Error
 		}

@@ -70,9 +70,8 @@ func (t *task) request(method string) *request {
 
 func (t *task) cancel() {
 	// The call is over, so only what says who it was and what it declared is kept.
-	ctx := t.upstream.Detached(t.Caller)
-	after := &call{Request: &compose.Request{Call: compose.CallFrom(ctx)}, upstream: t.upstream, terms: t.terms, owner: t.owner}
-	_, _ = after.send(ctx, t.request(mcp.MethodCancelTask)) // a failure to reach it is logged
+	after := &call{Request: &compose.Request{Call: t.upstream.sideCall(t.Caller)}, upstream: t.upstream, terms: t.terms, owner: t.owner}
+	_, _ = after.send(t.upstream.ctx, t.request(mcp.MethodCancelTask)) // a failure to reach it is logged
 }
 
 // followLegacyTask waits for a 2025-11-25 task, whose questions come as any request's do.

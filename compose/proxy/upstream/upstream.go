@@ -95,10 +95,8 @@ func (u *Upstream) Close() error {
 	return u.health.Close()
 }
 
-// Detached returns a context for work that a caller sets off but others may come to wait for.
-func (u *Upstream) Detached(caller *compose.Caller) context.Context {
-	return compose.WithCall(u.ctx, u.sideCall(caller))
-}
+// Context returns the context for work that a caller sets off but others may come to wait for.
+func (u *Upstream) Context() context.Context { return u.ctx }
 
 // sideCall is a call that no client made. It has no id, and gathers the secrets that are used on a caller's behalf.
 func (u *Upstream) sideCall(caller *compose.Caller) *compose.Call {
@@ -111,27 +109,20 @@ func (u *Upstream) sideCall(caller *compose.Caller) *compose.Call {
 func (u *Upstream) isStdio() bool { return u.URL == nil }
 
 // unavailable logs why a request failed, and returns what its caller is told.
-func (u *Upstream) unavailable(ctx context.Context, method string, cause error) error {
+func (u *Upstream) unavailable(ctx context.Context, call *compose.Call, method string, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if errors.Is(cause, compose.ErrOverloaded) {
 		return cause
 	}
-	fields := []zap.Field{zap.String("method", method), zap.String("reason", u.secrets(ctx).Hide(cause.Error()))}
-	if call := compose.CallFrom(ctx); call != nil && call.ID != "" {
+	fields := []zap.Field{zap.String("method", method), zap.String("reason", call.Secrets.Hide(cause.Error()))}
+	if call.ID != "" {
 		fields = append(fields, zap.String("call_id", call.ID))
 	}
 	u.reportFailure(ctx, cause)
 	u.Log.Warn("the upstream is unavailable", fields...)
-	return &UnavailableError{u.Server, cause, u.secrets(ctx)}
-}
-
-func (u *Upstream) secrets(ctx context.Context) *secret.Set {
-	if call := compose.CallFrom(ctx); call != nil {
-		return &call.Secrets
-	}
-	return u.Secrets
+	return &UnavailableError{u.Server, cause, &call.Secrets}
 }
 
 // Go runs work in the background, where a panic must not end the process.

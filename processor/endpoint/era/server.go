@@ -77,21 +77,21 @@ func (s *Server) describe(extensions rawjson.Object) jsontext.Value {
 }
 
 // InitializeResult answers a legacy client's initialize.
-func (s *Server) InitializeResult(revision mcp.Revision) rawjson.Object {
+func (s *Server) InitializeResult(revision mcp.Revision, instructions string) rawjson.Object {
 	return rawjson.Object{
 		{Key: "protocolVersion", Value: rawjson.String(string(revision))},
 		{Key: "capabilities", Value: s.legacyCapabilities},
 		{Key: "serverInfo", Value: s.serverInfo},
-		{Key: "instructions", Value: mcp.OptionalString(s.outline.Instructions)},
+		{Key: "instructions", Value: mcp.OptionalString(instructions)},
 	}
 }
 
 // DiscoverResult answers a modern client's server/discover.
-func (s *Server) DiscoverResult() rawjson.Object {
+func (s *Server) DiscoverResult(instructions string) rawjson.Object {
 	return rawjson.Object{
 		{Key: "supportedVersions", Value: supportedVersions},
 		{Key: "capabilities", Value: s.capabilities},
-		{Key: "instructions", Value: mcp.OptionalString(s.outline.Instructions)},
+		{Key: "instructions", Value: mcp.OptionalString(instructions)},
 	}
 }
 
