@@ -232,3 +232,12 @@ func TestAnEndpointOnAnotherOriginIsRefused(t *testing.T) {
 		expectIn(t, f.logged(), "not on the origin")
 	})
 }
+
+func TestARepairedToolKeepsTheFormThatLockfilesHold(t *testing.T) {
+	const listed = `{"name":"t","inputSchema":{"type":"object"},"outputSchema":{"$ref":"#/gone"},"annotations":{"title":null}}`
+	f := newFixture(t, legacy, httpFile)
+	f.on(mcp.MethodListTools, func(h *hit) { h.result(`{"tools":[%s]}`, listed) })
+	repaired := f.list("", compose.Tool).Components[0]
+	expect(t, "definition", string(repaired.Def), `{"name":"t","inputSchema":{"type":"object"},"outputSchema":{},"annotations":{}}`)
+	expect(t, "former", string(repaired.Former()), listed)
+}

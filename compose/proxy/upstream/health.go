@@ -26,9 +26,9 @@ func (u *Upstream) addHealth() *health.Part {
 
 // reportFailure records why a request failed. That one caller's own credential is refused says
 // nothing of how the upstream serves the others.
-func (u *Upstream) reportFailure(ctx context.Context, cause error) {
+func (u *Upstream) reportFailure(call *compose.Call, cause error) {
 	status := transport.Status(cause)
 	if !u.Credentials.PerCaller() || status != http.StatusUnauthorized && status != http.StatusForbidden {
-		u.health.Report(cause, u.secrets(ctx))
+		u.health.Report(cause, &call.Secrets)
 	}
 }
