@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -61,16 +62,17 @@ type Grant struct {
 
 // cache holds a source's answers by caller, across reloads.
 type cache struct {
-	ctx  context.Context
-	stop context.CancelFunc
+	ctx    context.Context
+	stop   context.CancelFunc
+	health *health.Part
 
 	mu      sync.Mutex
 	grants  *simplelru.LRU[string, *Grant]
 	fetches singleflight.Group
 }
 
-func newCache() *cache {
-	c := &cache{}
+func newCache(part *health.Part) *cache {
+	c := &cache{health: part}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.grants, _ = simplelru.NewLRU[string, *Grant](maxGrants, nil) // only a size below 1 fails
 	return c
@@ -79,7 +81,7 @@ func newCache() *cache {
 // Close ends the fetches that are under way.
 func (c *cache) Close() error {
 	c.stop()
-	return nil
+	return c.health.Close()
 }
 
 // get returns the grant under key. One that is near its end is returned at once, and refreshed in the background.
@@ -116,6 +118,7 @@ func (c *cache) get(ctx context.Context, key string, call *compose.Call, from *s
 // fetch runs under the cache's own context, since the call that began it may end before the others that wait.
 func (c *cache) fetch(key string, from *service, r *compose.Request) (*Grant, error) {
 	grant, err := from.grant(c.ctx, r)
+	c.report(r, err)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

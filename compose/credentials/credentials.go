@@ -85,7 +85,7 @@ func New(ctx context.Context, env *compose.Env) *Credentials {
 	if c.source != nil {
 		// A lookup starts from the server's defaults, and a token is only as good as the way to its issuer.
 		key := "credentials " + config.Fingerprint(env.Name(), file, env.Server.Defaults, env.Server.Egress)
-		c.cache, _ = lease.Hold(env.Lease, key, func() (*cache, error) { return newCache(), nil })
+		c.cache, _ = lease.Hold(env.Lease, key, func() (*cache, error) { return newCache(c.addHealth(env)), nil })
 	}
 	return c
 }

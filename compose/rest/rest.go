@@ -11,6 +11,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/health"
 )
 
 const defaultTimeout = 30 * time.Second
@@ -31,6 +32,8 @@ type Client struct {
 	credentials Credentials
 	// sites are the schemes and hosts that the blocks give literally.
 	sites []*url.URL
+	// health holds the part of each site.
+	health []*health.Part
 }
 
 // NewClient returns a client whose calls start from defaults and carry credentials. The credentials may be nil.

@@ -139,12 +139,14 @@ func (x exchange) roundTrip(ctx context.Context, m *message, credentials http.He
 	answer, err := x.client.env.Transport.RoundTrip(m.request(outbound.WithSecrets(ctx, &x.r.Secrets), credentials, x.r.TraceContext))
 	if err != nil {
 		err = causeOf(ctx, m, err)
+		x.reportHealth(m.url, nil, err)
 		if egress, ok := errors.AsType[*outbound.Error](err); !isSafe(m.method) && (!ok || egress.Fault == outbound.FaultReset) {
 			x.use.MayHaveWritten = true
 		}
 		return nil, err
 	}
 	defer answer.Body.Close()
+	x.reportHealth(m.url, answer, nil)
 	read := readBody
 	if x.use.Unread && answer.StatusCode/100 == 2 {
 		read = readAsText

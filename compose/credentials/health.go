@@ -1,0 +1,28 @@
+package credentials
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/health"
+)
+
+// addHealth lists the source, which is checked by fetching a credential.
+func (c *Credentials) addHealth(env *compose.Env) *health.Part {
+	return env.Health.Add(health.Credentials, env.Name(), func(ctx context.Context) error {
+		_, err := c.Headers(ctx, compose.CallFrom(ctx))
+		if _, missing := errors.AsType[*MissingError](err); missing {
+			return fmt.Errorf("it acts for each caller, whom --as and --token give: %w", err)
+		}
+		return err
+	})
+}
+
+// report records how a fetch went. That one caller has no credential is no fault of the source's.
+func (c *cache) report(r *compose.Request, err error) {
+	if _, missing := errors.AsType[*MissingError](err); !missing {
+		c.health.Report(err, &r.Secrets)
+	}
+}
