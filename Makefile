@@ -61,9 +61,10 @@ bench-smoke: ## Check in a few seconds that the benchmark works
 	$(BUILD_BENCH)
 	bin/bench/bench -smoke
 
-lint: ## Run go vet and golangci-lint
+lint: ## Run go vet, golangci-lint, and the checks of the tests' TypeScript and Python
 	go vet -tags conformance,corpus,mesh,real,soak ./...
 	"$$(scripts/get-conda golangci-lint golangci-lint=$(GOLANGCI_LINT_VERSION))" run
+	scripts/lint-mcp-clients
 
 DIST := attache-$(VERSION)-$(PLATFORM)
 dist: build ## Pack attache and Envoy into a tarball in dist/
