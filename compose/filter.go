@@ -88,6 +88,8 @@ type Use struct {
 	// Request and Component are as the filter's server knows them.
 	Request   *Request
 	Component *Component
+	// Nested is set where the request is a step of a mounted workflow, which that server did not route.
+	Nested bool
 	// Args is the arguments as they stand at this stage.
 	Args jsontext.Value
 	// Client is, in Send, whom the component will talk to.
@@ -100,8 +102,8 @@ type Use struct {
 	Applied, Unsure bool
 	// Warnings counts the warnings recorded.
 	Warnings int
-	// Taken is where Gate notes what Release should give back.
-	Taken string
+	// Note is for one stage to leave for a later one, such as what Release should give back.
+	Note string
 
 	// hop is the place on the route of the filter's server.
 	hop                       int

@@ -73,7 +73,7 @@ func (p *pipeline) selectNestedFilters(outer []Hop) {
 		for i := range slices.Backward(hop.filters) {
 			// A step of a server's own tool meets that server's filters on its own route.
 			if f := &hop.filters[i]; f.Nested && f.Server != hop.component.Origin && f.selects(&here, component) {
-				p.uses = append(p.uses, Use{Filter: f, Request: &here, Component: component, hop: len(p.route.Hops)})
+				p.uses = append(p.uses, Use{Filter: f, Request: &here, Component: component, Nested: true, hop: len(p.route.Hops)})
 			}
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/attache-mcp/attache/filters/rbac"
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/filters/versions"
+	"github.com/attache-mcp/attache/filters/webhook"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
@@ -43,6 +44,7 @@ var Kinds = []Kind{
 	{"versions", "Holds each tool to the contract in a lockfile.", func() Settings { return &versions.Settings{} }},
 	{"approval", "Asks the person behind the client before a tool runs.", func() Settings { return &approval.Settings{} }},
 	{"hook", "Runs a script before or after a request.", func() Settings { return &hook.Settings{} }},
+	{"webhook", "Asks an outside service before or after a call.", func() Settings { return &webhook.Settings{} }},
 }
 
 // Decode reads one entry of a filters list. It returns no Settings where the entry has a fault,
@@ -78,6 +80,9 @@ func Compile(_ context.Context, env *compose.Env, scripts *script.Pool, outline 
 		identity := config.Fingerprint(env.Name(), shared.Name)
 		if !shared.Name.IsSet() {
 			identity = config.Fingerprint(env.Name(), shared.Tools, shared.Kinds, shared.Servers, shared.Principals, shared.When)
+		}
+		if !shared.Name.IsSet() && shared.Annotations != nil {
+			identity = config.Fingerprint(identity, shared.Annotations)
 		}
 		id := fmt.Sprintf("%s:%.16s", entry.Kind.Value, identity)
 		alike[id]++

@@ -18,18 +18,21 @@ import (
 )
 
 func compileMount(env *compose.Env, source *config.Mount, inner compose.Server) mount.Mount {
+	only, onlyHints := config.SplitSelectors(source.Only)
+	except, exceptHints := config.SplitSelectors(source.Except)
 	selection := mount.Selection{
-		Except: config.Values(source.Except), Scopes: config.Values(source.Scope), Overrides: map[string]mount.Override{},
+		Except: config.Values(except), OnlyHints: onlyHints, ExceptHints: exceptHints,
+		Scopes: config.Values(source.Scope), Overrides: map[string]mount.Override{},
 	}
 	if source.Only != nil {
-		selection.Only = append([]string{}, config.Values(source.Only)...)
+		selection.Only = append([]string{}, config.Values(only)...)
 	}
 	for _, override := range source.Override {
 		selection.Overrides[override.Key.Value] = compileOverride(env, override.Value)
 	}
 	return mount.Mount{
 		Server:  mount.Select(checkNames(env, source, inner), selection),
-		Prefix:  mount.Prefix{Name: source.Prefix.Value, Separator: source.Separator.Or("_"), URIFormat: source.URIFormat.Value},
+		Prefix:  mount.PrefixOf(source),
 		OnClash: source.PrefixWhen.Value == "clash",
 		Pos:     cmp.Or(source.Prefix.Pos, source.Pos),
 	}
@@ -80,10 +83,12 @@ func (r reference) among(components []*compose.Component) bool {
 // what it meant to hide. A name that an upstream may yet list is checked when it first does.
 func checkNames(env *compose.Env, source *config.Mount, inner compose.Server) compose.Server {
 	var references, pending []reference
-	for _, name := range source.Only {
+	only, _ := config.SplitSelectors(source.Only)
+	except, _ := config.SplitSelectors(source.Except)
+	for _, name := range only {
 		references = append(references, reference{name, "only", compose.Kinds[:]})
 	}
-	for _, name := range source.Except {
+	for _, name := range except {
 		references = append(references, reference{name, "except", compose.Kinds[:]})
 	}
 	for _, override := range source.Override {

@@ -19,6 +19,8 @@ import (
 type Selection struct {
 	// Only, unless nil, and Except are keys or globs.
 	Only, Except []string
+	// OnlyHints and ExceptHints add to them the tools that have these annotations, once overridden.
+	OnlyHints, ExceptHints []*config.Hints
 	// Scopes are required of a caller on top of each component's own.
 	Scopes []string
 	// Overrides is by tool name.
@@ -39,7 +41,7 @@ type Override struct {
 
 // Select returns the selected part of a server.
 func Select(server compose.Server, selection Selection) compose.Server {
-	if selection.Only == nil && len(selection.Except)+len(selection.Scopes)+len(selection.Overrides) == 0 {
+	if selection.Only == nil && len(selection.Except)+len(selection.ExceptHints)+len(selection.Scopes)+len(selection.Overrides) == 0 {
 		return server
 	}
 	mapping := &selector{Selection: selection, renamedFrom: map[string]string{}}
@@ -58,7 +60,9 @@ type selector struct {
 
 func (s *selector) shows(component *compose.Component) bool {
 	grants := func(pattern string) bool { return component.SelectedBy(pattern) && component.GrantableBy(pattern) }
-	if s.Only != nil && !slices.ContainsFunc(s.Only, grants) || slices.ContainsFunc(s.Except, component.SelectedBy) {
+	hinted := func(hints *config.Hints) bool { return s.outward(component).HasHints(hints) }
+	if s.Only != nil && !slices.ContainsFunc(s.Only, grants) && !slices.ContainsFunc(s.OnlyHints, hinted) ||
+		slices.ContainsFunc(s.Except, component.SelectedBy) || slices.ContainsFunc(s.ExceptHints, hinted) {
 		return false
 	}
 	// A proxied tool gives way to one renamed onto it. A declared one stays, to be reported as a clash.

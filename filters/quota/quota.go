@@ -74,14 +74,14 @@ func (q *quota) spend(ctx context.Context, u *compose.Use) error {
 	if wait > 0 {
 		return rule.Violatef("the limit of %d per %s is reached; retry in %s", rate.max, short(rate.per), short((wait + time.Second - 1).Truncate(time.Second)))
 	}
-	u.Taken = key
+	u.Note = key
 	return nil
 }
 
 // refund gives back only what this round took: an earlier round's use went to a request that was sent.
 func (q *quota) refund(ctx context.Context, u *compose.Use) {
-	if u.Taken != "" {
-		_ = q.Env.Store.Refund(ctx, u.Taken) // a refund that fails errs on the side of the limit
+	if u.Note != "" {
+		_ = q.Env.Store.Refund(ctx, u.Note) // a refund that fails errs on the side of the limit
 	}
 }
 

@@ -25,7 +25,7 @@ func (r *Rule) Filter(behavior Behavior) compose.Filter {
 
 	f.compiled = compose.Filter{
 		Server: r.Env.Name(), Kind: r.Kind, Rule: r.Shared.Name.Value, ID: r.ID,
-		Selects: f.selectsRequest, Nested: f.Nested, Labels: f.Labels, WholeList: f.List != nil && !r.Warns(),
+		Selects: f.selectsRequest, Nested: r.Shared.Nested.Or(f.Nested), Labels: f.Labels, WholeList: f.List != nil && !r.Warns(),
 	}
 	if f.Admit != nil {
 		f.compiled.Admit = f.admit
@@ -37,7 +37,11 @@ func (r *Rule) Filter(behavior Behavior) compose.Filter {
 	}
 	if f.hidesFromLists || f.List != nil {
 		f.compiled.Visible = f.visible
+		if f.compiled.Nested {
+			f.Judge = f.judgeNested(f.Judge)
+		}
 	}
+	f.warnOfNestedCalls()
 	f.compiled.Stages = f.requestStages()
 	return f.compiled
 }
@@ -64,6 +68,9 @@ func (f *filter) compileSelectors() {
 		case list != nil && f.Admit != nil:
 			f.Errorf(list[0].Pos, "%s cannot select here: the filter runs before the request has named anything", key)
 		}
+	}
+	if f.Ops == nil && (shared.Annotations != nil || shared.Nested.IsSet()) {
+		f.Errorf(f.Pos, "annotations and nested have no effect here: the filter runs before the request has named anything")
 	}
 	if f.Ops != nil {
 		f.selects = f.Selector(f.Ops)

@@ -8,17 +8,19 @@ import (
 	"github.com/tidwall/match"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/mount"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
-// Selector returns the test that the tools, kinds and servers selectors make of a component.
+// Selector returns the test that the tools, kinds, servers and annotations selectors make of a component.
 func (r *Rule) Selector(ops []compose.Op) func(*compose.Component) bool {
 	kinds := r.Kinds(ops)
 	tools, servers := r.Globs(r.Shared.Tools, kinds), r.Subtrees(r.Shared.Servers)
 	return func(component *compose.Component) bool {
 		return kinds[component.Kind] &&
 			(r.Shared.Tools == nil || tools.Match(component.Name)) &&
-			(r.Shared.Servers == nil || servers[component.Origin])
+			(r.Shared.Servers == nil || servers[component.Origin]) &&
+			(r.Shared.Annotations == nil || component.HasHints(r.Shared.Annotations))
 	}
 }
 
@@ -73,11 +75,18 @@ func (r *Rule) Globs(list []config.Text, kinds Kinds) Globs {
 			nouns = append(nouns, kind.String())
 		}
 	}
+	spaces := mount.Namespaces(r.Env.Server)
+	for _, space := range spaces {
+		// A workflow can call a tool that its mount leaves out of the list.
+		if space.Remote == nil && kinds[compose.Tool] && r.Shared.Nested.Value {
+			declared[space.Start] = false
+		}
+	}
 	names := slices.Sorted(maps.Keys(declared))
 	globs := Globs{known: declared}
-	proxied := proxiedPrefixes(r.Env.Server)
 	for _, entry := range list {
-		found := open && mayMatch(entry.Value, proxied) || entry.Value == "*"
+		mayList := func(space mount.Namespace) bool { return space.MayList(entry.Value) }
+		found := open && slices.ContainsFunc(spaces, mayList) || entry.Value == "*"
 		for _, name := range names {
 			if match.Match(name, entry.Value) {
 				globs.known[name], found = true, true

@@ -2,6 +2,7 @@ package rule_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 
@@ -114,4 +115,70 @@ func TestAFilterThatHidesKeepsItsOtherStages(t *testing.T) {
 			t.Errorf("mode %q: the gate did not run", shared.Mode.Value)
 		}
 	}
+}
+
+// desk mounts the shop under t, with a workflow that calls its refund.
+const desk = `
+mounts:
+  - prefix: t
+    except: refund
+    tools: [{name: close, steps: [{name: pay, tool: {name: refund, arguments: {amount: 60}}}]}]
+    mounts: [{file: shop.yaml}]
+filters:
+  - `
+
+func TestNested(t *testing.T) {
+	t.Parallel()
+	for filter, want := range map[string]string{
+		`policy: {nested: true, tools: t_refund, cel: "args.amount < 50"}`:                                      "failed: …refused by policy…",
+		`policy: {nested: false, tools: "t_*", cel: "tool == 't_close'"}`:                                       `{"amount":60}`,
+		`approval: {nested: true, tools: t_refund}`:                                                             "failed: …refused by approval…",
+		`quota: {nested: true, tools: t_refund, max: 0, per: 1m}`:                                               "failed: …refused by quota…",
+		`rbac: {nested: true, rules: [allow: t_close]}`:                                                         "failed: …refused by rbac: this caller may not use t_refund",
+		`rbac: {nested: true, rules: [allow: [t_close, t_refund]]}`:                                             `{"amount":60}`,
+		`hook: {nested: true, event: after_list, js: "({items: ctx.items.filter(t => t.name == 't_close')})"}`:  "failed: …refused by hook…",
+		`hook: {nested: true, tools: t_refund, event: before_call, js: "({arguments: {amount: 1}})"}`:           `{"amount":1}`,
+	} {
+		s := filtertest.Serve(t, nil, desk+filter, "shop.yaml", filtertest.Shop)
+		s.Expect(filtertest.Step{"", "call t_close", want})
+		if s.Problems() != "" {
+			t.Errorf("%s: %s", filter, s.Problems())
+		}
+	}
+}
+
+func TestAWorkflowThatPassesAFilterByIsReported(t *testing.T) {
+	t.Parallel()
+	for filter, want := range map[string]string{
+		`approval: {tools: "t_*"}`:   `…warning: the mounted workflow "t_close" calls "t_refund" without passing this approval…`,
+		`approval: {tools: t_close}`: "",
+		`flow: {}`:                   "",
+	} {
+		if got := filtertest.Serve(t, nil, desk+filter, "shop.yaml", filtertest.Shop).Problems(); !filtertest.Matches(got, want) {
+			t.Errorf("%s: got %q", filter, got)
+		}
+	}
+}
+
+func TestSelectingByAnnotations(t *testing.T) {
+	t.Parallel()
+	const tools = `tools: [{name: plain, static: x}, {name: read, static: x, annotations: {readOnlyHint: true}},
+  {name: add, static: x, annotations: {destructiveHint: false, openWorldHint: false}}, {name: put, static: x, annotations: {idempotentHint: true}}]`
+	for hints, selected := range map[string]string{
+		"{destructiveHint: true}":                      "plain put",
+		"{readOnlyHint: true}":                         "read",
+		"{idempotentHint: true}":                       "read put",
+		"{openWorldHint: true, destructiveHint: false}": "read",
+	} {
+		rest := slices.DeleteFunc(strings.Fields("plain read add put"), func(name string) bool { return strings.Contains(selected, name) })
+		for file, want := range map[string]string{
+			"mounts: [{" + tools + ", only: {annotations: " + hints + "}}]":     selected,
+			"mounts: [{" + tools + ", except: [{annotations: " + hints + "}]}]": strings.Join(rest, " "),
+			tools + "\nfilters: [rbac: {annotations: " + hints + "}]":           strings.Join(rest, " "),
+		} {
+			filtertest.Serve(t, nil, file).Expect(filtertest.Step{"", "list", want})
+		}
+	}
+	corrected := "mounts: [{" + tools + ", only: [{annotations: {readOnlyHint: true}}, add], override: {put: {annotations: {readOnlyHint: true}}}}]"
+	filtertest.Serve(t, nil, corrected).Expect(filtertest.Step{"", "list", "read add put"}, filtertest.Step{"", "call plain", filtertest.Unknown("plain")})
 }

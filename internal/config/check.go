@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"net/url"
@@ -30,6 +31,13 @@ func check(tree *Tree) {
 	c.checkServer(tree.Root, tree.Root.Pos)
 }
 
+// Check checks a block of server's that was decoded from a Raw.
+func (t *Tree) Check(server *Server, block Checked) {
+	c := &Checker{loader: t.loader, Problems: t.loader.problems, tree: t, Server: server, limit: maxTimeout}
+	block.Check(c)
+	c.needEgress()
+}
+
 // Given is a key, and where it was given, if it was.
 type Given struct {
 	key string
@@ -53,6 +61,8 @@ func ListKey[T any](key string, list []T, parent Pos) Given {
 		switch first := any(list[0]).(type) {
 		case Text:
 			return Given{key, first.Pos}
+		case Selector:
+			return Given{key, cmp.Or(first.Name.Pos, parent)}
 		case Entry[Text]:
 			return Given{key, first.Key.Pos}
 		}

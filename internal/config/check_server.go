@@ -58,7 +58,12 @@ func (c *Checker) requestSettings(s *Server) {
 	}
 	if s.Egress != nil {
 		c.egress(s.Egress)
-	} else if c.FirstRequest != (Pos{}) && !c.Attempted(s.Pos, "egress") {
+	}
+	c.needEgress()
+}
+
+func (c *Checker) needEgress() {
+	if s := c.Server; s.Egress == nil && c.FirstRequest != (Pos{}) && !c.Attempted(s.Pos, "egress") {
 		c.Errorf(c.FirstRequest, "server %q makes requests, so it needs its own egress: {hosts: […]}", s.Name.Value)
 	}
 }

@@ -51,6 +51,8 @@ func (g *generator) of(typ reflect.Type, f *field) object {
 		return object{}
 	case *JWKS:
 		return object{"type": []string{"string", "object"}}
+	case *Selector:
+		return anyOf(g.of(reflect.TypeFor[Text](), f), g.object(typ))
 	case *Exposure:
 		return anyOf(object{"type": "boolean"}, matching(loaded), g.object(typ))
 	case *Schema:

@@ -105,7 +105,7 @@ endpoint: {auth: {tokens: {token: t, sub: a}}}`,
 	expect(t, "names", names, []string{"test", "my-billing", "p", "test-3"})
 	file, inline := tree.Root.Mounts[0], tree.Root.Mounts[1]
 	expect(t, "file", string(file.Server.Resources[0].File.Data), "content")
-	expect(t, "only", file.Only, []config.Text{})
+	expect(t, "only", file.Only, []config.Selector{})
 	expect(t, "scopes", []int{len(inline.Scope), len(inline.Server.Scope)}, []int{1, 0})
 	expect(t, "tools off", config.Find[*proxy.Settings](inline.Server.Sources).Tools.Off, true)
 	expect(t, "dir", config.Find[*proxy.Settings](inline.Server.Sources).Dir.Value, filepath.Dir(tree.Root.Pos.File))

@@ -84,8 +84,8 @@ type Mount struct {
 	PrefixWhen Text           `key:"prefix_when" enum:"always,clash" doc:"clash prefixes only the names that are taken. Default: always."`
 	URIFormat  Text           `key:"uri_format" doc:"How a URI takes the prefix, such as {prefix}+{uri}."`
 	Scope      []Text         `key:"scope" doc:"Scopes that everything mounted requires."`
-	Only       []Text         `key:"only" doc:"Names or globs to mount."` // nil where absent, empty where written as []
-	Except     []Text         `key:"except" doc:"Names or globs to leave out."`
+	Only       []Selector     `key:"only" doc:"Names, globs or annotations to mount."` // nil where absent, empty where written as []
+	Except     []Selector     `key:"except" doc:"Names, globs or annotations to leave out."`
 	Override   Map[*Override] `key:"override" doc:"Changes to tools, by the mounted server's names."`
 	// Server is never nil: the loader drops a mount whose file it could not read.
 	Server *Server

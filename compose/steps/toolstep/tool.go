@@ -78,7 +78,7 @@ func (t *toolCall) Do(ctx context.Context, in steps.Input, out *steps.Outcome) e
 	}
 	if !t.isDeclared() {
 		route, err := self.Resolve(ctx, r.Call, compose.Tool, t.name.Value)
-		out.Writes.Done = err != nil || rawjson.Get(route.Component.Def, "annotations", "readOnlyHint").Kind() != 't'
+		out.Writes.Done = err != nil || !route.Component.ReadOnly()
 	}
 	out.Body = bodyOf(result)
 	return nil

@@ -36,7 +36,7 @@ func TestAFileAndItsImport(t *testing.T) {
 		child := config.Find[*proxy.Settings](local.Server.Sources)
 		got := slices.Concat(
 			[]string{local.Prefix.Value, child.Dir.Value, child.Env[0].Value.Value, child.Env[1].Value.Value}, config.Values(child.Command),
-			config.Values(remote.Server.Egress.Hosts), config.Values(remote.Except), []string{credentials.SettingsOf(remote.Server).Headers[0].Value.Source})
+			config.Values(remote.Server.Egress.Hosts), []string{remote.Except[0].Name.Value}, []string{credentials.SettingsOf(remote.Server).Headers[0].Value.Source})
 		want := []string{"my_files", workspace, "t0ken", "1", "npx", workspace + "/a", "/home/me", "$$", "x", "localhost:9", "rm", "$$5 k3y"}
 		if !slices.Equal(got, want) || !remote.Server.Egress.AllowPrivate.Value {
 			t.Errorf("%s:\ngot  %q\nwant %q", path, got, want)
