@@ -64,6 +64,13 @@ func (f *File) Claim(ctx context.Context, key string, value []byte, ttl time.Dur
 	return won && err == nil, err
 }
 
+// Swap implements Store.
+func (f *File) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {
+	swapped, err := f.Memory.Swap(ctx, key, old, value, ttl)
+	err = f.commit(ctx, err)
+	return swapped && err == nil, err
+}
+
 // Touch implements Store.
 func (f *File) Touch(ctx context.Context, key string, ttl time.Duration) (bool, error) {
 	found, err := f.Memory.Touch(ctx, key, ttl)

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"sync"
@@ -80,6 +81,21 @@ func (m *Memory) Claim(_ context.Context, key string, value []byte, ttl time.Dur
 	defer m.mu.Unlock()
 	if m.live(key) != nil {
 		return false, nil
+	}
+	err := m.put(key, value, ttl)
+	return err == nil, err
+}
+
+// Swap implements Store.
+func (m *Memory) Swap(_ context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if found := m.live(key); (found == nil) != (old == nil) || found != nil && !bytes.Equal(found.value, old) {
+		return false, nil
+	}
+	if value == nil {
+		m.remove(key)
+		return true, nil
 	}
 	err := m.put(key, value, ttl)
 	return err == nil, err
@@ -196,9 +212,9 @@ func (m *Memory) remove(key string) {
 }
 
 // reserve counts more bytes for a key. Writes pay for the sweeping, so that the store needs no goroutine.
-func (m *Memory) reserve(key string, bytes int) error {
+func (m *Memory) reserve(key string, size int) error {
 	now, due := m.now(), sweepEvery
-	if m.bytes+bytes > m.maxBytes {
+	if m.bytes+size > m.maxBytes {
 		due = sweepEveryWhenFull
 	}
 	if now-m.lastSweep >= due {
@@ -209,12 +225,12 @@ func (m *Memory) reserve(key string, bytes int) error {
 			}
 		}
 	}
-	if m.bytes+bytes > m.maxBytes {
+	if m.bytes+size > m.maxBytes {
 		m.part.Report(errFull)
 		return errFull
 	}
 	m.part.Report(nil)
-	m.bytes += bytes
+	m.bytes += size
 	return nil
 }
 

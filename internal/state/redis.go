@@ -126,6 +126,19 @@ func (r *Redis) Claim(ctx context.Context, key string, value []byte, ttl time.Du
 	})
 }
 
+// swap takes whether the key should be present, its old value, whether it stays, its new value and its lifetime.
+var swap = redis.NewScript(`
+if redis.call('GET', KEYS[1]) ~= (ARGV[1] == '1' and ARGV[2]) then return 0 end
+if ARGV[3] == '1' then redis.call('SET', KEYS[1], ARGV[4], 'PX', ARGV[5]) else redis.call('DEL', KEYS[1]) end
+return 1`)
+
+// Swap implements Store.
+func (r *Redis) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {
+	return bounded(ctx, r, func(ctx context.Context) (bool, error) {
+		return swap.Run(ctx, r.client, []string{keyPrefix + key}, old != nil, old, value != nil, value, lifetime(ttl).Milliseconds()).Bool()
+	})
+}
+
 // Touch implements Store.
 func (r *Redis) Touch(ctx context.Context, key string, ttl time.Duration) (bool, error) {
 	return bounded(ctx, r, func(ctx context.Context) (bool, error) {

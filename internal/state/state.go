@@ -28,6 +28,9 @@ type Store interface {
 	Set(ctx context.Context, key string, value []byte, ttl time.Duration) error
 	// Claim sets a key that is absent, and reports whether it was.
 	Claim(ctx context.Context, key string, value []byte, ttl time.Duration) (bool, error)
+	// Swap replaces a key's value if it is still old, and reports whether it was. Both may be nil,
+	// which stands for an absent key.
+	Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, error)
 	// Touch gives a key a new lifetime, and reports whether it exists.
 	Touch(ctx context.Context, key string, ttl time.Duration) (bool, error)
 	Delete(ctx context.Context, key string) error

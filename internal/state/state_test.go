@@ -1,9 +1,11 @@
 package state
 
 import (
+	"crypto/rand"
 	"errors"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -82,6 +84,28 @@ var suite = map[string]func(t *testing.T, a, b Store){
 	"one claim wins": func(t *testing.T, a, b Store) {
 		if got := race(a, b, func(s Store) bool { return must(s.Claim(t.Context(), "once", nil, time.Hour)) }); got != 1 {
 			t.Errorf("%d claims won", got)
+		}
+	},
+	"one swap wins": func(t *testing.T, a, b Store) {
+		for _, step := range [][2][]byte{{nil, {}}, {{}, []byte("v")}, {[]byte("v"), nil}} {
+			if got := race(a, b, func(s Store) bool { return must(s.Swap(t.Context(), "swapped", step[0], step[1], time.Hour)) }); got != 1 {
+				t.Errorf("%d swaps of %q won", got, step[0])
+			}
+		}
+		if must(a.Get(t.Context(), "swapped")) != nil {
+			t.Error("the key outlived a swap for nil")
+		}
+	},
+	"an index admits its limit": func(t *testing.T, a, b Store) {
+		index := func(s Store) Index { return Index{Store: s, Key: "index", Limit: 3, TTL: time.Hour} }
+		check(t, index(a).Add(t.Context(), "expired", -time.Second))
+		if got := race(a, b, func(s Store) bool { return index(s).Add(t.Context(), rand.Text(), time.Hour) == nil }); got != 3 {
+			t.Errorf("%d were added", got)
+		}
+		members := must(index(b).Members(t.Context()))
+		check(t, index(a).Remove(t.Context(), members[0]))
+		if got := must(index(b).Members(t.Context())); len(members) != 3 || !slices.Equal(got, members[1:]) {
+			t.Errorf("members = %q, then %q", members, got)
 		}
 	},
 	"a window admits its limit": func(t *testing.T, a, b Store) {
