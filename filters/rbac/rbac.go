@@ -12,10 +12,11 @@ import (
 // Settings is the filter's own keys.
 type Settings struct {
 	Default config.Text `key:"default" enum:"deny,allow" doc:"For a caller whom no rule matches. Default: deny."`
-	Rules   []*Grant    `key:"rules" doc:"The first rule that matches the caller decides."`
+	Combine config.Text `key:"combine" enum:"first,all" doc:"first: the first rule that matches the caller decides. all: the caller gets what any matching rule allows, less what any denies. Default: first."`
+	Rules   []*Grant    `key:"rules" doc:"Who may use what."`
 }
 
-// Grant is what some callers may use. The first that matches a caller decides.
+// Grant is what some callers may use.
 type Grant struct {
 	Pos        config.Pos
 	Principals []rule.Principal `key:"principals" doc:"The callers that the rule is for. Default: everyone."`
@@ -25,9 +26,10 @@ type Grant struct {
 
 type test = func(*compose.Component) string
 
+// grant is a compiled rule. Each test gives its reason to hide a component, and is nil if the rule lacks its key.
 type grant struct {
-	principals rule.Principals
-	hides      test
+	principals       rule.Principals
+	unlisted, denied test
 }
 
 // Describe is for rule.Describe.
@@ -45,47 +47,85 @@ func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	if s.Default.Value != "allow" {
 		otherwise = func(*compose.Component) string { return "no rule matches this caller" }
 	}
-	kinds := r.Kinds(rule.Using)
+	all, kinds := s.Combine.Value == "all", r.Kinds(rule.Using)
 	var grants []grant
 	for i, written := range s.Rules {
-		if i > 0 && len(s.Rules[i-1].Principals) == 0 {
-			r.Env.Problems.Warnf(written.Pos, "this rule is never reached: the one before it has no principals, and so matches every caller")
+		if !all && i > 0 && len(s.Rules[i-1].Principals) == 0 {
+			r.Env.Problems.Warnf(written.Pos, "this rule is never reached: the one before it has no principals, and so matches every caller; combine: all makes rules add up")
 		}
-		if written.Allow == nil {
+		if written.Allow == nil && (!all || written.Deny == nil) {
 			r.Errorf(written.Pos, `a rule needs allow: names, globs, "*" for everything or [] for nothing`)
 		}
-		allow, deny := r.Globs(written.Allow, kinds), r.Globs(written.Deny, kinds)
+		compiled := grant{principals: r.Principals(written.Principals)}
 		reason := fmt.Sprintf("rule %d does not allow it", i+1)
-		grants = append(grants, grant{r.Principals(written.Principals), decidedAtLoad(r.Outline, func(component *compose.Component) string {
-			if allow.Grants(component) && (written.Deny == nil || !deny.Match(component.Name)) {
-				return ""
-			}
-			return reason
-		})})
+		if written.Allow != nil {
+			allow := r.Globs(written.Allow, kinds)
+			compiled.unlisted = decidedAtLoad(r.Outline, reason, func(c *compose.Component) bool { return !allow.Grants(c) })
+		}
+		if written.Deny != nil {
+			deny := r.Globs(written.Deny, kinds)
+			compiled.denied = decidedAtLoad(r.Outline, reason, func(c *compose.Component) bool { return deny.Match(c.Name) })
+		}
+		grants = append(grants, compiled)
 	}
 	return rule.Behavior{Ops: rule.Using, Hides: func(caller *compose.Caller) test {
+		var unlisted, denied []test
 		for _, grant := range grants {
-			if grant.principals.Match(caller) {
-				return grant.hides
+			if !grant.principals.Match(caller) {
+				continue
+			}
+			unlisted, denied = appendSet(unlisted, grant.unlisted), appendSet(denied, grant.denied)
+			if !all {
+				break
 			}
 		}
-		return otherwise
+		if unlisted == nil {
+			unlisted = appendSet(nil, otherwise)
+		}
+		return combine(unlisted, denied)
 	}}
+}
+
+func appendSet(tests []test, t test) []test {
+	if t == nil {
+		return tests
+	}
+	return append(tests, t)
+}
+
+// combine returns the test that hides what any of denied hides, and what all of unlisted do.
+func combine(unlisted, denied []test) test {
+	if unlisted == nil && denied == nil {
+		return nil
+	}
+	return func(component *compose.Component) (reason string) {
+		for _, hides := range denied {
+			if reason = hides(component); reason != "" {
+				return reason
+			}
+		}
+		for _, hides := range unlisted {
+			if reason = hides(component); reason == "" {
+				break
+			}
+		}
+		return reason
+	}
 }
 
 // decidedAtLoad returns a test that has its answers ready for the declared components, since each
 // list asks about them all.
-func decidedAtLoad(outline *compose.Outline, hides test) test {
-	reasons := map[*compose.Component]string{}
+func decidedAtLoad(outline *compose.Outline, reason string, hides func(*compose.Component) bool) test {
+	answers := map[*compose.Component]bool{}
 	for _, components := range outline.Declared {
 		for _, component := range components {
-			reasons[component] = hides(component)
+			answers[component] = hides(component)
 		}
 	}
 	return func(component *compose.Component) string {
-		if reason, declared := reasons[component]; declared {
+		if hidden, declared := answers[component]; hidden || !declared && hides(component) {
 			return reason
 		}
-		return hides(component)
+		return ""
 	}
 }

@@ -29,6 +29,19 @@ func TestRBAC(t *testing.T) {
 			Filters: []string{`rbac: {default: allow, rules: [{principals: {sub: ann}, allow: []}]}`},
 			Steps:   []filtertest.Step{{"ann", "list", ""}, {"bob", "list", filtertest.Everything}},
 		},
+		"under combine all, allows add up and denies take away": {
+			Filters: []string{`rbac: {combine: all, rules: [{principals: {role: support}, allow: "orders_*"}, {principals: {sub: ann}, allow: [terms, refund], deny: orders_list}, {deny: refund}, {principals: {sub: bob}, allow: [refund, fail]}]}`},
+			Steps: []filtertest.Step{
+				{"ann", "list", "orders_get terms"},
+				{"ann", "call orders_list", filtertest.Unknown("orders_list")},
+				{"bob", "list", "fail"},
+				{"cy", "list", ""},
+			},
+		},
+		"a rule that only denies leaves the rest to the default": {
+			Filters: []string{`rbac: {combine: all, default: allow, rules: [{principals: {sub: ann}, deny: orders_list}]}`},
+			Steps:   []filtertest.Step{{"ann", "call orders_get", "an order"}, {"ann", "call orders_list", filtertest.Unknown("orders_list")}, {"bob", "list", filtertest.Everything}},
+		},
 		"warn hides nothing": {
 			Filters:  []string{`rbac: {mode: warn, rules: [{allow: orders_get}]}`},
 			Steps:    []filtertest.Step{{"ann", "list", filtertest.Everything}, {"ann", "call orders_get", "an order"}, {"ann", "call orders_list", "orders"}},
