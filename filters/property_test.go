@@ -130,7 +130,7 @@ func TestACallerCanUseExactlyWhatTheyCanList(t *testing.T) {
 			for _, target := range targets {
 				shown := slices.ContainsFunc(listed[target.kind], func(c *compose.Component) bool { return c.Key() == target.key() })
 				for _, r := range uses(s, asking, target) {
-					reply := s.Invoke(compose.WithCall(t.Context(), r.Call), r)
+					reply := s.Invoke(t.Context(), r)
 					worked := reply.Outcome == compose.OutcomeOK
 					if worked != shown || shown && target.excluded {
 						t.Fatalf("seed %d, %s with %v: %s %s: listed %v, but %s\n%s", seed, who, asking.Scopes, r.Op, r.Key, shown, filtertest.Describe(reply), file)

@@ -165,7 +165,7 @@ func (s *Served) Request(who, line string) (context.Context, *compose.Request) {
 	case "get":
 		r.Op, r.Kind = compose.OpGet, compose.Prompt
 	}
-	return compose.WithCall(s.T.Context(), r.Call), r
+	return s.T.Context(), r
 }
 
 // Invoke admits and runs a request, as the endpoint does.

@@ -11,6 +11,8 @@ type Info struct {
 	OnlyHides bool
 	// File is the content of a file that holds its rules.
 	File []byte
+	// Reaches are the requests that it makes.
+	Reaches []config.Reach
 	// Lockfile is where it records the tools' definitions.
 	Lockfile config.Path
 }

@@ -4,11 +4,11 @@ package standin
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/mount"
 	"github.com/attache-mcp/attache/compose/schema"
 	"github.com/attache-mcp/attache/filters"
 	"github.com/attache-mcp/attache/filters/rule"
@@ -31,8 +31,9 @@ func Locked(tree *config.Tree, problems *config.Problems) map[*config.Server]raw
 			if lockfile == nil {
 				continue
 			}
+			namespaces := mount.Namespaces(server)
 			for _, listed := range slices.Sorted(maps.Keys(lockfile.Tools)) {
-				if proxy, name, _ := source(server, listed); proxy != nil {
+				if proxy, name := mount.Locate(namespaces, listed); proxy != nil {
 					tools[proxy] = tools[proxy].With(name, definition(name, lockfile.Tools[listed]))
 				}
 			}
@@ -47,40 +48,6 @@ func definition(name string, locked versions.Locked) jsontext.Value {
 		return rawjson.Object{{Key: "name", Value: rawjson.String(name)}, {Key: "description", Value: rawjson.String(locked.Digest)}}.JSON()
 	}
 	return rawjson.Set(locked.Contract, rawjson.String(name), "name")
-}
-
-// source follows a listed name down the mounts to the proxy that it must have come from, and
-// returns its name there. Of several that fit, it takes the one under the longest prefix.
-func source(server *config.Server, listed string) (proxy *config.Server, name string, declared bool) {
-	if slices.ContainsFunc(server.Tools, func(tool *config.Tool) bool { return tool.Name.Value == listed }) {
-		return nil, "", true
-	}
-	if server.HasRemoteSource() {
-		proxy, name = server, listed
-	}
-	longest := 0
-	for _, mount := range server.Mounts {
-		inner, prefixed := strings.CutPrefix(listed, mount.Prefix.Value+mount.Separator.Or("_"))
-		if !mount.Prefix.IsSet() {
-			inner = listed
-		} else if !prefixed && mount.PrefixWhen.Value != "clash" {
-			continue
-		}
-		prefix := len(listed) - len(inner)
-		for _, override := range mount.Override {
-			if override.Value != nil && override.Value.Name.Value == inner {
-				inner = override.Key.Value
-				break
-			}
-		}
-		switch below, belowName, declared := source(mount.Server, inner); {
-		case declared:
-			return nil, "", true
-		case below != nil && (proxy == nil || prefix > longest):
-			proxy, name, longest = below, belowName, prefix
-		}
-	}
-	return proxy, name, false
 }
 
 // New returns a remote source that has these tools, by name, and nothing else. handle answers their
