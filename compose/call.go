@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"context"
 	"net/http"
 	"sync/atomic"
 
@@ -33,17 +32,4 @@ type Call struct {
 	// servers counts the call's requests in flight by their server. Shares.mu guards it.
 	servers     counts
 	lastRefusal atomic.Pointer[Refusal]
-}
-
-type callKey struct{}
-
-// WithCall returns a context that carries call to code below the pipeline, such as a RoundTripper.
-func WithCall(ctx context.Context, call *Call) context.Context {
-	return context.WithValue(ctx, callKey{}, call)
-}
-
-// CallFrom returns the call that ctx belongs to, or nil for work done on nobody's behalf.
-func CallFrom(ctx context.Context) *Call {
-	call, _ := ctx.Value(callKey{}).(*Call)
-	return call
 }

@@ -144,7 +144,7 @@ func definesAtRunTime(server *config.Server) bool {
 
 func (c *lockCommand) governed(ctx context.Context, loaded *gateway.Loaded, entry versionsFilter) ([]*compose.Component, error) {
 	call := loaded.NewCall(c.caller(loaded.Tree))
-	listing, err := loaded.Server.List(compose.WithCall(ctx, call), call, compose.Tool)
+	listing, err := loaded.Server.List(ctx, call, compose.Tool)
 	if err != nil {
 		return nil, err
 	}

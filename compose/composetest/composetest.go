@@ -52,5 +52,5 @@ func OneProblem(t *testing.T, rows [][2]string) {
 // Request returns a tool call from a client that can answer nothing, and the context to make it in.
 func Request(t testing.TB, env *compose.Env, caller *compose.Caller, tool, args string) (context.Context, *compose.Request) {
 	call := (&compose.Snapshot{Endpoint: env.Tree.Endpoint, Secrets: env.Tree.Secrets}).NewCall(caller)
-	return compose.WithCall(t.Context(), call), &compose.Request{Call: call, Client: compose.Mute{}, Key: tool, Args: jsontext.Value(args)}
+	return t.Context(), &compose.Request{Call: call, Client: compose.Mute{}, Key: tool, Args: jsontext.Value(args)}
 }

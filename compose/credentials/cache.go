@@ -163,7 +163,7 @@ func (s *service) grant(ctx context.Context, r *compose.Request) (_ *Grant, err 
 			err = errors.New("credentials: internal error")
 		}
 	}()
-	ctx, cancel := context.WithTimeout(compose.WithCall(ctx, r.Call), FetchTimeout)
+	ctx, cancel := context.WithTimeout(ctx, FetchTimeout)
 	defer cancel()
 	asked := time.Now()
 	answer, life, err := s.Fetch(ctx, r)

@@ -12,7 +12,7 @@ import (
 // addHealth lists the source, which is checked by fetching a credential.
 func (c *Credentials) addHealth(env *compose.Env) *health.Part {
 	return env.Health.Add(health.Credentials, env.Name(), func(ctx context.Context) error {
-		_, err := c.Headers(ctx, compose.CallFrom(ctx))
+		_, err := c.Headers(ctx, &compose.Call{Caller: compose.CheckedAs(ctx)})
 		if _, missing := errors.AsType[*MissingError](err); missing {
 			return fmt.Errorf("it acts for each caller, whom --as and --token give: %w", err)
 		}

@@ -136,7 +136,8 @@ func (x exchange) roundTrip(ctx context.Context, m *message, credentials http.He
 		defer cancel()
 	}
 
-	answer, err := x.client.env.Transport.RoundTrip(m.request(outbound.WithSecrets(ctx, &x.r.Secrets), credentials, x.r.TraceContext))
+	ctx = outbound.WithSecrets(outbound.WithCallID(ctx, x.r.ID), &x.r.Secrets)
+	answer, err := x.client.env.Transport.RoundTrip(m.request(ctx, credentials, x.r.TraceContext))
 	if err != nil {
 		err = causeOf(ctx, m, err)
 		x.reportHealth(m.url, nil, err)

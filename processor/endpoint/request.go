@@ -66,7 +66,7 @@ func (r *request) dispatch() (served response) {
 	r.call.TraceContext = r.traceContext()
 	ctx, cancel := context.WithCancelCause(e.life)
 	defer cancel(nil)
-	r.ctx, r.cancel = compose.WithCall(ctx, r.call), cancel
+	r.ctx, r.cancel = ctx, cancel
 	r.ignoreCancel = r.watchCancel()
 	defer r.ignoreCancel()
 	defer func() {

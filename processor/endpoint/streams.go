@@ -41,7 +41,7 @@ func (x *exchange) openSessionStream() response {
 	r := &request{x: x, call: x.newCall()}
 	r.Method, r.Revision = mcp.MethodListen, x.session.Revision
 	defer r.call.Budget.Release()
-	if err := x.gen.Admit(compose.WithCall(x.connected, r.call), r.call, r.Method); err != nil {
+	if err := x.gen.Admit(x.connected, r.call, r.Method); err != nil {
 		refusal := r.failed(err)
 		refusal.status = max(refusal.status, http.StatusForbidden)
 		return refusal

@@ -83,7 +83,7 @@ type recording struct {
 
 func (r recording) RoundTrip(request *http.Request) (*http.Response, error) {
 	// A case does not repeat what no client's call does itself, such as fetching a schema or an upstream's list.
-	if call := compose.CallFrom(request.Context()); call == nil || call.ID == "" || request.Context().Value(proxiedKey{}) != nil {
+	if outbound.CallID(request) == "" || request.Context().Value(proxiedKey{}) != nil {
 		return r.next.RoundTrip(request)
 	}
 	actual, err := readRequest(request)

@@ -38,7 +38,7 @@ func Doctor(ctx context.Context, log *logging.Log, envoyFlag string, tree *confi
 			defer store.Close()
 		}
 		g.watchIssuers(ctx, loaded)
-		checking, cancel := context.WithTimeout(compose.WithCall(ctx, loaded.NewCall(caller)), checkTime)
+		checking, cancel := context.WithTimeout(compose.CheckAs(ctx, caller), checkTime)
 		defer cancel()
 		findings = g.health.CheckAll(checking)
 		return context.Cause(ctx)

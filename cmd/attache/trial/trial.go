@@ -40,7 +40,6 @@ type Request struct {
 
 // Run takes the request through the pipeline, as the endpoint would.
 func (t Request) Run(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call) compose.Reply {
-	ctx = compose.WithCall(ctx, call)
 	request := &compose.Request{
 		Call: call, Client: approver{approve: t.Approve}, Op: t.Op, Key: t.Key, Args: t.Args,
 		Kind: map[compose.Op]compose.Kind{compose.OpRead: compose.Resource, compose.OpGet: compose.Prompt}[t.Op],
@@ -62,7 +61,6 @@ func List(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call, k
 
 // Listing is List for a caller that must know whether an upstream was left out.
 func Listing(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
-	ctx = compose.WithCall(ctx, call)
 	method := [...]string{mcp.MethodListTools, mcp.MethodListResources, mcp.MethodListTemplates, mcp.MethodListPrompts}[kind]
 	if err := snapshot.Admit(ctx, call, method); err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ func (u *Upstream) addHealth() *health.Part {
 		kind = health.Child
 	}
 	return u.Health.Add(kind, u.Server, func(ctx context.Context) error {
-		_, err := u.List(ctx, compose.CallFrom(ctx).Caller, compose.Tool)
+		_, err := u.List(ctx, compose.CheckedAs(ctx), compose.Tool)
 		if err == nil {
 			u.health.Report(nil) // one that has no tools was not asked for any
 		}

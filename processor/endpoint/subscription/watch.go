@@ -17,7 +17,7 @@ func (s *Stream) refresh(ctx context.Context) {
 	snapshot, caller, _ := s.host.View()
 	// The call never ends, so its bytes are not counted as in flight.
 	call := snapshot.NewCall(caller)
-	ctx, cancel := context.WithCancel(compose.WithCall(ctx, call))
+	ctx, cancel := context.WithCancel(ctx)
 	defer s.stopWatching() // the earlier watch, once the new one stands, so that nothing falls between them
 	s.stopWatching = cancel
 
