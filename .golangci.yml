@@ -39,6 +39,7 @@ linters:
           deny:
             - {pkg: github.com/modelcontextprotocol/go-sdk, desc: the SDK drops unknown fields; it is for tests only}
             - {pkg: github.com/attache-mcp/attache/integration, desc: it is for tests only}
+            - {pkg: github.com/tiktoken-go/tokenizer, desc: its vocabulary takes megabytes; use internal/tokens}
         internal:
           files: ["**/internal/**", "!$test"]
           deny:

@@ -27,7 +27,7 @@ type listCommand struct {
 }
 
 func (*listCommand) Help() string {
-	return "It works offline, unless the file has an upstream or a resource list to ask. A token is estimated as four bytes of JSON.\n\n" +
+	return "It works offline, unless the file has an upstream or a resource list to ask. Token counts are estimates.\n\n" +
 		example(`attache list shop.yaml --as '{"sub": "ann", "scope": "orders:read"}'`)
 }
 

@@ -57,7 +57,7 @@ func changes(title string, list []Change) section {
 }
 
 func (p *Plan) summary() string {
-	tokens := fmt.Sprintf("The tool list takes about %d tokens (%+d), at four bytes of JSON to a token.", p.Tokens.After, p.Tokens.After-p.Tokens.Before)
+	tokens := fmt.Sprintf("The tool list takes about %d tokens (%+d).", p.Tokens.After, p.Tokens.After-p.Tokens.Before)
 	if len(p.sections()) == 0 {
 		return "No change to tools, access or egress. " + tokens
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/tokens"
 )
 
 // Failed reports whether a reply is anything but a successful result.
@@ -59,14 +60,11 @@ func blocks(result *compose.Result) []jsontext.Value {
 	return all
 }
 
-// bytesPerToken is a common rule of thumb for English and JSON. A model's own count may be a quarter off.
-const bytesPerToken = 4
-
 // Tokens estimates how much of a model's context the definitions take.
 func Tokens(components ...*compose.Component) int {
-	tokens := 0
+	total := 0
 	for _, component := range components {
-		tokens += (len(component.Def) + bytesPerToken - 1) / bytesPerToken
+		total += tokens.Estimate(component.Def)
 	}
-	return tokens
+	return total
 }
