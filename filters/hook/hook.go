@@ -32,6 +32,11 @@ type hook struct {
 	script *script.Script
 }
 
+// Describe is for rule.Describe.
+func (s *Settings) Describe() rule.Info {
+	return rule.Info{Rewrites: strings.HasPrefix(s.Event.Value, "before_")}
+}
+
 // Compile returns what the filter does.
 func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	h := &hook{Rule: r, event: s.Event.Value}

@@ -35,9 +35,18 @@ type grant struct {
 // Describe is for rule.Describe.
 func (s *Settings) Describe() rule.Info {
 	info := rule.Info{OnlyHides: true}
-	for _, grant := range s.Rules {
+	rest := []any{s.Default.Or("deny"), s.Combine.Or("first")}
+	for i, grant := range s.Rules {
 		info.Principals = append(info.Principals, grant.Principals...)
+		rest = append(rest, grant.Principals, grant.Allow == nil)
+		for _, allowed := range grant.Allow {
+			info.Allows = append(info.Allows, fmt.Sprint(i, " ", allowed.Value))
+		}
+		for _, denied := range grant.Deny {
+			info.Denies = append(info.Denies, fmt.Sprint(i, " ", denied.Value))
+		}
 	}
+	info.Rest = rest
 	return info
 }
 

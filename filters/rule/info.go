@@ -9,6 +9,12 @@ type Info struct {
 	Principals []Principal
 	// OnlyHides is set where the lists that callers get show all that it does.
 	OnlyHides bool
+	// Allows and Denies are its entries that can only show more and only show less, and Rest is the
+	// other keys that bear on access. Where Rest is nil, all its keys do.
+	Allows, Denies []string
+	Rest           any
+	// Rewrites is set where it may change a request, so that even adding it can open access.
+	Rewrites bool
 	// File is the content of a file that holds its rules.
 	File []byte
 	// Reaches are the requests that it makes.

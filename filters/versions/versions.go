@@ -43,7 +43,9 @@ type verdict struct {
 }
 
 // Describe is for rule.Describe.
-func (s *Settings) Describe() rule.Info { return rule.Info{Lockfile: s.Lockfile} }
+func (s *Settings) Describe() rule.Info {
+	return rule.Info{Lockfile: s.Lockfile, Rest: s.BlockUnlocked.Value}
+}
 
 // Compile returns what the filter does.
 func (s *Settings) Compile(r *rule.Rule) rule.Behavior {

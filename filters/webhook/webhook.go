@@ -42,7 +42,7 @@ type webhook struct {
 
 // Describe is for rule.Describe.
 func (s *Settings) Describe() rule.Info {
-	return rule.Info{Reaches: s.HTTP.Requests(s.defaults())}
+	return rule.Info{Reaches: s.HTTP.Requests(s.defaults()), Rewrites: s.Event.Or(beforeCall) == beforeCall}
 }
 
 // defaults are the webhook's own, since the server's describe another API and may hold its keys.

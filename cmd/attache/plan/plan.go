@@ -13,8 +13,10 @@ import (
 
 // Plan is the difference between two files.
 type Plan struct {
-	Tools  []Tool   `json:"tools"`
-	Access []Access `json:"access"`
+	Tools     []Tool   `json:"tools"`
+	Resources []Tool   `json:"resources"`
+	Prompts   []Tool   `json:"prompts"`
+	Access    []Access `json:"access"`
 	// Rules is the changes to what is checked on each call, whose effect only a call can show.
 	Rules  []Change `json:"rules"`
 	Egress []Change `json:"egress"`
@@ -33,7 +35,7 @@ const (
 	Changed = "changed"
 )
 
-// Tool is one tool that differs.
+// Tool is one tool, resource or prompt that differs.
 type Tool struct {
 	Name    string           `json:"name"`
 	Action  string           `json:"action"`
@@ -64,9 +66,11 @@ func Compare(ctx context.Context, oldPath, newPath string) (*Plan, error) {
 
 func compare(ctx context.Context, before, after *side) (p *Plan, err error) {
 	p = &Plan{
-		Tools:  compareTools(before, after),
-		Rules:  compareRules(before, after),
-		Egress: compareEgress(before, after),
+		Tools:     compareComponents(before, after, compose.Tool),
+		Resources: slices.Concat(compareComponents(before, after, compose.Resource), compareComponents(before, after, compose.Template)),
+		Prompts:   compareComponents(before, after, compose.Prompt),
+		Rules:     compareRules(before, after),
+		Egress:    compareEgress(before, after),
 	}
 	if p.Access, err = compareAccess(ctx, before, after); err != nil {
 		return nil, err
@@ -100,45 +104,12 @@ func (p *Plan) hide(hide func(string) string) {
 	}
 }
 
-func byName(tools []*compose.Component) map[string]*compose.Component {
-	index := make(map[string]*compose.Component, len(tools))
-	for _, tool := range tools {
-		index[tool.Name] = tool
-	}
-	return index
-}
-
-func compareTools(before, after *side) (tools []Tool) {
-	old, fresh := byName(before.tools()), byName(after.tools())
-	oldWork, freshWork := before.work(), after.work()
-	for _, tool := range after.tools() {
-		was := old[tool.Name]
-		if was == nil {
-			tools = append(tools, Tool{Name: tool.Name, Action: Added, Grade: versions.Minor})
-			continue
-		}
-		changes := versions.Compare(was.Def, tool.Def)
-		if oldWork[origin{was.Origin, was.OriginName}] != freshWork[origin{tool.Origin, tool.OriginName}] {
-			changes = append(changes, versions.Change{Grade: versions.Patch, What: "its requests or its result changed"})
-		}
-		if len(changes) > 0 {
-			tools = append(tools, Tool{tool.Name, Changed, changes.Grade(), changes})
-		}
-	}
-	for _, tool := range before.tools() {
-		if fresh[tool.Name] == nil {
-			tools = append(tools, Tool{Name: tool.Name, Action: Removed, Grade: versions.Major})
-		}
-	}
-	return tools
-}
-
 // Breaks reports whether a client that worked may stop working.
 func (p *Plan) Breaks() bool {
-	return slices.ContainsFunc(p.Tools, func(tool Tool) bool { return tool.Grade == versions.Major })
+	return slices.ContainsFunc(slices.Concat(p.Tools, p.Resources, p.Prompts), func(tool Tool) bool { return tool.Grade == versions.Major })
 }
 
-// OpensAccess reports whether anyone gains, or may gain, the use of a tool.
+// OpensAccess reports whether anyone gains, or may gain, the use of something.
 func (p *Plan) OpensAccess() bool {
 	return slices.ContainsFunc(p.Access, func(access Access) bool { return len(access.Gains) > 0 }) || opens(p.Rules)
 }

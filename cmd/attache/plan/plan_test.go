@@ -13,6 +13,9 @@ const (
 	jwt    = "endpoint: {auth: {jwt: {issuer: i, audience: a, jwks: 'https://id.example.com/keys'}, tokens: {token: abcdefghijklmnopqrstuvwxyz, sub: ci, scopes: read}}}\n"
 	twoOf  = "tools: [{name: get, static: 1}, {name: refund, static: 1}]\n"
 	toolOf = "tools: [{name: get, static: %s, input_schema: {type: object, %s}}]\n"
+
+	request = "egress: {hosts: example.com}\ntools: {name: get, http: {url: 'https://example.com/a', %s}}"
+	proxied = "egress: {hosts: example.com}\nupstream: {url: 'https://example.com/mcp'}\nfilters: [rbac: {rules: [allow: [%s]]}]"
 )
 
 func rules(list string) string { return jwt + twoOf + "filters: [rbac: {rules: [" + list + "]}]\n" }
@@ -59,6 +62,43 @@ func TestCompare(t *testing.T) {
 			"! this file: new or changed credentials", "access",
 		},
 		"the same key, further down": {"credentials: {headers: {key: k}}\n" + twoOf, twoOf + "credentials: {headers: {key: k}}", "", ""},
+		"a rule that guarded only a prompt": {
+			"prompts: {name: greet, messages: [text: hi]}\nfilters: [rbac: {kinds: prompts}]", "prompts: {name: greet, messages: [text: hi]}",
+			"! anyone: gains prompt greet", "access",
+		},
+		"a resource goes": {
+			"resources: {name: terms, uri: 'doc://terms', static: t}", "name: empty", "! doc://terms: removed (major)|anyone: loses resource doc://terms", "breaking",
+		},
+		"a prompt needs more": {
+			"prompts: {name: greet, messages: [text: hi]}", "prompts: {name: greet, arguments: {name: who, required: true}, messages: [text: hi]}",
+			`! greet: argument "who" is now required (major)`, "breaking",
+		},
+		"another method": {
+			fmt.Sprintf(request, ""), fmt.Sprintf(request, "method: DELETE"),
+			"get: its requests or its result changed (patch)|! this file: tool get now uses DELETE https://example.com/a", "access",
+		},
+		"another timeout": {fmt.Sprintf(request, ""), fmt.Sprintf(request, "timeout: 1s"), "get: its requests or its result changed (patch)", ""},
+		"a higher bound": {
+			fmt.Sprintf(toolOf, "1", "properties: {n: {maximum: 5}}"), fmt.Sprintf(toolOf, "1", "properties: {n: {maximum: 50}}"),
+			"get: inputSchema changed (patch)|! this file: tool get may take arguments that it refused", "access",
+		},
+		"versions only warns": {
+			twoOf + "filters: [versions: {lockfile: lock.yaml}]", twoOf + "filters: [versions: {lockfile: lock.yaml, mode: warn}]",
+			"! this file: versions filter changed", "access",
+		},
+		"a wider rule before an upstream": {
+			fmt.Sprintf(proxied, "get"), fmt.Sprintf(proxied, "get, put"), "! this file: a change to rbac filter may open what no list shows", "access",
+		},
+		"a narrower rule before an upstream": {fmt.Sprintf(proxied, "get, put"), fmt.Sprintf(proxied, "get"), "", ""},
+		"a key that plan does not interpret": {
+			twoOf + "endpoint: {audit: {file: log}}", twoOf + "endpoint: {headers: x-tenant, page_size: 5}",
+			"! this file: endpoint.audit removed|! this file: endpoint.headers added", "access",
+		},
+		"the same audit file in another checkout": {twoOf + "endpoint: {audit: {file: log}}", twoOf + "endpoint: {audit: {file: log}}", "", ""},
+		"a forward proxy": {
+			twoOf + "egress: {hosts: example.com}", twoOf + "egress: {hosts: example.com, proxy: 'http://proxy.example.com:3128'}",
+			"! this file: egress.proxy added", "egress",
+		},
 		"wider egress": {
 			twoOf + "egress: {hosts: a.example.com}", twoOf + "egress: {hosts: '*.example.com', allow_private: true}",
 			"! this file: may now reach *.example.com|! this file: may now reach private addresses|this file: may no longer reach a.example.com", "egress",
@@ -69,7 +109,7 @@ func TestCompare(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := compared(t, configtest.Write(t, test.before), configtest.Write(t, test.after))
+			p := compared(t, withEmptyLockfile(t, test.before), withEmptyLockfile(t, test.after))
 			if got := rows(p); got != test.want {
 				t.Errorf("got  %s\nwant %s", got, test.want)
 			}
@@ -101,7 +141,8 @@ mounts:
 		return configtest.Write(t, file, "lock.yaml", string(encoded))
 	}
 	p := compared(t, write(map[string]string{"gh_get": `{"properties":{"id":{}}}`}), write(map[string]string{"gh_get": `{}`, "gh_put": `{}`}))
-	want := `! gh_get: input "id" was removed (major)|gh_put: added (minor)|! any caller with a JWT: gains gh_put (with scope github)`
+	want := `! gh_get: input "id" was removed (major)|gh_put: added (minor)|! any caller with a JWT: gains gh_put (with scope github)|` +
+		"! this file: tool gh_get may take arguments that it refused"
 	if got := rows(p); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -116,6 +157,15 @@ func TestMarkdownKeepsAToolsTextAsText(t *testing.T) {
 	if p.WriteMarkdown(&out); !strings.Contains(out.String(), "a_b&#124;&#91;x&#93;(y)&#60;img&#62;") {
 		t.Errorf("wrote:\n%s", &out)
 	}
+}
+
+func emptyLockfile(t *testing.T) string {
+	t.Helper()
+	encoded, err := (&versions.Lockfile{}).Encode()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(encoded)
 }
 
 func compared(t *testing.T, before, after string) *Plan {

@@ -22,15 +22,7 @@ type section struct {
 }
 
 func (p *Plan) sections() []section {
-	tools, access := section{title: "Tools", subject: "Tool"}, section{title: "Access", subject: "Who"}
-	for _, tool := range p.Tools {
-		if tool.Action != Changed {
-			tools.rows = append(tools.rows, row{tool.Name, fmt.Sprintf("%s (%s)", tool.Action, tool.Grade), tool.Grade == versions.Major})
-		}
-		for _, change := range tool.Changes {
-			tools.rows = append(tools.rows, row{tool.Name, fmt.Sprintf("%s (%s)", change.What, change.Grade), change.Grade == versions.Major})
-		}
-	}
+	access := section{title: "Access", subject: "Who"}
 	for _, caller := range p.Access {
 		for _, grant := range caller.Gains {
 			access.rows = append(access.rows, row{caller.Who, "gains " + grant.String(), true})
@@ -40,12 +32,28 @@ func (p *Plan) sections() []section {
 		}
 	}
 	var all []section
-	for _, s := range []section{tools, access, changes("Rules", p.Rules), changes("Egress", p.Egress)} {
+	for _, s := range []section{
+		components("Tool", p.Tools), components("Resource", p.Resources), components("Prompt", p.Prompts),
+		access, changes("Rules", p.Rules), changes("Egress", p.Egress),
+	} {
 		if len(s.rows) > 0 {
 			all = append(all, s)
 		}
 	}
 	return all
+}
+
+func components(subject string, list []Tool) section {
+	s := section{title: subject + "s", subject: subject}
+	for _, c := range list {
+		if c.Action != Changed {
+			s.rows = append(s.rows, row{c.Name, fmt.Sprintf("%s (%s)", c.Action, c.Grade), c.Grade == versions.Major})
+		}
+		for _, change := range c.Changes {
+			s.rows = append(s.rows, row{c.Name, fmt.Sprintf("%s (%s)", change.What, change.Grade), change.Grade == versions.Major})
+		}
+	}
+	return s
 }
 
 func changes(title string, list []Change) section {

@@ -18,8 +18,11 @@ import (
 // side is one of the two files, compiled so that every tool can be seen.
 type side struct {
 	*gateway.Loaded
-	// searches is whether clients get the search tools in place of the list.
-	searches bool
+	// discovery is the file's own endpoint.discovery.
+	discovery string
+	works     []work
+	// lockedOut is the tools that a lockfile hides.
+	lockedOut []fact
 	// unlocked names the servers whose upstream's tools no lockfile records.
 	unlocked []string
 }
@@ -27,11 +30,11 @@ type side struct {
 // open compiles a file offline for the length of use, with its lockfiles standing in for its upstreams.
 func open(ctx context.Context, path string, use func(*side) error) error {
 	tree, problems := gateway.Parse(path, true)
-	s := &side{searches: tree.Endpoint.Discovery.Value == "search"}
+	s := &side{discovery: tree.Endpoint.Discovery.Value}
 	tree.Endpoint.Discovery = config.Text{}
 	locked := standin.Locked(tree, problems)
 	return gateway.Offline(ctx, tree, problems, func(compiler *gateway.Compiler) {
-		compiler.Filters = withoutLocks
+		compiler.Filters = s.withoutLocks
 		compiler.StandIn = func(env *compose.Env) compose.Server {
 			if len(locked[env.Server]) == 0 {
 				s.unlocked = append(s.unlocked, env.Name())
@@ -40,26 +43,50 @@ func open(ctx context.Context, path string, use func(*side) error) error {
 		}
 	}, func(loaded *gateway.Loaded) error {
 		s.Loaded = loaded
+		s.works = s.work()
 		return use(s)
 	})
 }
 
 // withoutLocks leaves out each filter that keeps a lockfile. It would hide a changed tool, and so
 // make it look removed.
-func withoutLocks(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
+func (s *side) withoutLocks(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
 	locks := map[string]bool{}
 	for _, entry := range env.Server.Filters {
 		_, own := filters.Decode(entry, env.Problems)
 		locks[entry.Kind.Value] = rule.Describe(own).Lockfile.IsSet()
 	}
-	return slices.DeleteFunc(filters.Compile(ctx, env, scripts, outline), func(filter compose.Filter) bool { return locks[filter.Kind] })
+	return slices.DeleteFunc(filters.Compile(ctx, env, scripts, outline), func(filter compose.Filter) bool {
+		if locks[filter.Kind] {
+			s.noteLockedOut(ctx, env, filter, outline.Declared[compose.Tool])
+		}
+		return locks[filter.Kind]
+	})
 }
 
-func (s *side) tools() []*compose.Component { return s.Server.Outline().Declared[compose.Tool] }
+func (s *side) noteLockedOut(ctx context.Context, env *compose.Env, lock compose.Filter, tools []*compose.Component) {
+	if lock.Visible == nil {
+		return
+	}
+	call := (&compose.Snapshot{Endpoint: env.Tree.Endpoint}).NewCall(&compose.Caller{})
+	visible, _ := lock.Visible(ctx, call, tools) // if it fails, it hides them all
+	shown := byKey(visible)
+	for _, tool := range tools {
+		if shown[tool.Name] == nil {
+			s.lockedOut = append(s.lockedOut, newFact("", "the lockfile's refusal of "+tool.Name, restricts))
+		}
+	}
+}
+
+func (s *side) components(kind compose.Kind) []*compose.Component {
+	return s.Server.Outline().Declared[kind]
+}
+
+func (s *side) tools() []*compose.Component { return s.components(compose.Tool) }
 
 // tokens is the size of the list for a caller who may see all of it.
 func (s *side) tokens(ctx context.Context) (int, error) {
-	if !s.searches {
+	if s.discovery != "search" {
 		return trial.Tokens(s.tools()...), nil
 	}
 	listing, err := search.New(s.Snapshot, s.Tree.Root).List(ctx, s.NewCall(&compose.Caller{}), compose.Tool)
@@ -74,6 +101,16 @@ func (s *side) servers() (all []*config.Server) {
 	return all
 }
 
+// server returns the one that has a label, or nil.
+func (s *side) server(label string) (found *config.Server) {
+	s.Tree.Root.Walk(func(server *config.Server) {
+		if s.label(server) == label {
+			found = server
+		}
+	})
+	return found
+}
+
 // label names a server in the plan. The served file's is left out, since its default is the file's
 // name, and the two files of a plan need not have the same one.
 func (s *side) label(server *config.Server) string {
@@ -81,22 +118,4 @@ func (s *side) label(server *config.Server) string {
 		return ""
 	}
 	return server.Name.Value
-}
-
-// origin is a tool as its own server knows it.
-type origin struct{ server, name string }
-
-// work returns a digest of what each declared tool does, which its definition does not show.
-func (s *side) work() map[origin]string {
-	digests := map[origin]string{}
-	for _, server := range s.servers() {
-		for _, tool := range server.Tools {
-			defaults := server.Defaults
-			if tool.Reaches(server) == nil {
-				defaults = nil
-			}
-			digests[origin{server.Name.Value, tool.Name.Value}] = config.Fingerprint(tool.Work, tool.Summary, tool.Result, tool.Task, defaults)
-		}
-	}
-	return digests
 }

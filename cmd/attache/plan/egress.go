@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/attache-mcp/attache/internal/config"
+)
+
+func compareEgress(before, after *side) (changes []Change) {
+	for _, fresh := range missing(after.reach(), before.reach()) {
+		changes = append(changes, Change{fresh.server, "may now " + fresh.what, !before.covers(fresh)})
+	}
+	for _, old := range missing(before.reach(), after.reach()) {
+		changes = append(changes, Change{old.server, "may no longer " + old.what, false})
+	}
+	return append(changes, compareFacts(before.egressKeys(), after.egressKeys())...)
+}
+
+func (s *side) egressKeys() (facts []fact) {
+	for _, server := range s.servers() {
+		facts = append(facts, otherKeys(s.label(server), "egress.", server.Egress)...)
+	}
+	return facts
+}
+
+// reach is everything outside attache that each server may touch. A host's digest is its entry.
+func (s *side) reach() (facts []fact) {
+	for _, server := range s.servers() {
+		add := func(digest, what string) {
+			facts = append(facts, fact{server: s.label(server), digest: digest, what: what})
+		}
+		for _, reach := range server.Reaches() {
+			if reach.Command != nil {
+				what := reach.String() + ", which Envoy does not confine"
+				add(what, what)
+			}
+		}
+		egress := server.Egress
+		if egress == nil {
+			continue
+		}
+		for _, host := range egress.Hosts {
+			add(strings.ToLower(host.Value), "reach "+host.Value)
+		}
+		if egress.AllowPrivate.Value {
+			add("allow private", "reach private addresses")
+		}
+		for _, route := range egress.ConnectTo {
+			what := fmt.Sprintf("reach %s in place of %s", route.Value.Value, route.Key.Value)
+			add(what, what)
+		}
+	}
+	return facts
+}
+
+// covers reports whether a host's entry allows nothing that the server's other entries did not.
+func (s *side) covers(host fact) bool {
+	entry := (&config.Egress{Hosts: []config.Text{{Value: host.digest}}}).Rules()
+	server := s.server(host.server)
+	if server == nil || len(entry) == 0 {
+		return false
+	}
+	ports := entry[0].Ports
+	if ports == nil {
+		ports = []int{0} // which only a rule for any port matches
+	}
+	return !slices.ContainsFunc(ports, func(port int) bool {
+		return !slices.ContainsFunc(server.Egress.Rules(), func(rule config.EgressRule) bool { return rule.Matches(entry[0].Host, port) })
+	})
+}
