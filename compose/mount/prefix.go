@@ -66,7 +66,9 @@ func (p Prefix) outward(component *compose.Component) *compose.Component {
 		def = p.renameAt(def, path, func(string) bool { return true })
 	}
 	renamed.Def = def
-	renamed.RedefineFormer(func(former jsontext.Value) jsontext.Value { return rawjson.Set(former, rawjson.Get(def, "name"), "name") })
+	renamed.RedefineFormer(func(former jsontext.Value) jsontext.Value {
+		return rawjson.Set(former, rawjson.Get(def, "name"), "name")
+	})
 	if component.InstanceOf != "" {
 		renamed.InstanceOf, _ = p.URI(component.InstanceOf)
 	}

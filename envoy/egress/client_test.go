@@ -219,7 +219,7 @@ func TestManyAtOnce(t *testing.T) {
 		case <-r.Context().Done():
 		}
 	})
-	transport := newRig(t, harness.NewestEnvoy, backend.Keys()).as("test")
+	transport := newRig(t, harness.NewestEnvoy, anyHost).as("test")
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	var requests sync.WaitGroup
@@ -251,7 +251,7 @@ func TestReload(t *testing.T) {
 			fmt.Fprint(w, "{}")
 		})
 		second := harness.NewBackend(t, harness.JSON("{}"))
-		r := newRig(t, version, first.Keys())
+		r := newRig(t, version, "egress: {hosts: '"+first.Host+"', allow_private: true}")
 		// The tag changes the listener itself, and the wildcard its clusters.
 		next := configtest.Load(t, "egress: {hosts: [\"*.localhost:*\"], allow_private: true}\nendpoint: {stats: {tags: {team: a}}}")
 		before, after, secondURL := r.as("test"), r.client.Transport(next.Root), "http://a.localhost:"+portOf(second.Host)

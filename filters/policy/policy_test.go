@@ -50,7 +50,7 @@ func TestPolicy(t *testing.T) {
 			},
 			Steps: []filtertest.Step{
 				{"ann", `call refund {"amount":1,"AMOUNT":900}`, `…the argument "AMOUNT" must be spelled "amount"`},
-				{"ann", `call refund {"Amount":900}`, `…must be spelled "amount"`},
+				{"ann", `call refund {"Amount":900}`, `…did you mean "amount"?`},
 				{"ann", `call fail {"lines":[{"amount":1,"Amount":900}]}`, `…"amount" and "Amount" differ only in case`},
 				{"ann", `call refund {"id":1,"ID":2}`, `{"id":1,"ID":2}`},
 			},

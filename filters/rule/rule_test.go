@@ -130,14 +130,14 @@ filters:
 func TestNested(t *testing.T) {
 	t.Parallel()
 	for filter, want := range map[string]string{
-		`policy: {nested: true, tools: t_refund, cel: "args.amount < 50"}`:                                      "failed: …refused by policy…",
-		`policy: {nested: false, tools: "t_*", cel: "tool == 't_close'"}`:                                       `{"amount":60}`,
-		`approval: {nested: true, tools: t_refund}`:                                                             "failed: …refused by approval…",
-		`quota: {nested: true, tools: t_refund, max: 0, per: 1m}`:                                               "failed: …refused by quota…",
-		`rbac: {nested: true, rules: [allow: t_close]}`:                                                         "failed: …refused by rbac: this caller may not use t_refund",
-		`rbac: {nested: true, rules: [allow: [t_close, t_refund]]}`:                                             `{"amount":60}`,
-		`hook: {nested: true, event: after_list, js: "({items: ctx.items.filter(t => t.name == 't_close')})"}`:  "failed: …refused by hook…",
-		`hook: {nested: true, tools: t_refund, event: before_call, js: "({arguments: {amount: 1}})"}`:           `{"amount":1}`,
+		`policy: {nested: true, tools: t_refund, cel: "args.amount < 50"}`:                                     "failed: …refused by policy…",
+		`policy: {nested: false, tools: "t_*", cel: "tool == 't_close'"}`:                                      `{"amount":60}`,
+		`approval: {nested: true, tools: t_refund}`:                                                            "failed: …refused by approval…",
+		`quota: {nested: true, tools: t_refund, max: 0, per: 1m}`:                                              "failed: …refused by quota…",
+		`rbac: {nested: true, rules: [allow: t_close]}`:                                                        "failed: …refused by rbac: this caller may not use t_refund",
+		`rbac: {nested: true, rules: [allow: [t_close, t_refund]]}`:                                            `{"amount":60}`,
+		`hook: {nested: true, event: after_list, js: "({items: ctx.items.filter(t => t.name == 't_close')})"}`: "failed: …refused by hook…",
+		`hook: {nested: true, tools: t_refund, event: before_call, js: "({arguments: {amount: 1}})"}`:          `{"amount":1}`,
 	} {
 		s := filtertest.Serve(t, nil, desk+filter, "shop.yaml", filtertest.Shop)
 		s.Expect(filtertest.Step{"", "call t_close", want})
@@ -165,9 +165,9 @@ func TestSelectingByAnnotations(t *testing.T) {
 	const tools = `tools: [{name: plain, static: x}, {name: read, static: x, annotations: {readOnlyHint: true}},
   {name: add, static: x, annotations: {destructiveHint: false, openWorldHint: false}}, {name: put, static: x, annotations: {idempotentHint: true}}]`
 	for hints, selected := range map[string]string{
-		"{destructiveHint: true}":                      "plain put",
-		"{readOnlyHint: true}":                         "read",
-		"{idempotentHint: true}":                       "read put",
+		"{destructiveHint: true}":                       "plain put",
+		"{readOnlyHint: true}":                          "read",
+		"{idempotentHint: true}":                        "read put",
 		"{openWorldHint: true, destructiveHint: false}": "read",
 	} {
 		rest := slices.DeleteFunc(strings.Fields("plain read add put"), func(name string) bool { return strings.Contains(selected, name) })

@@ -53,7 +53,7 @@ func TestWebhook(t *testing.T) {
 		},
 		"a failure refuses, and its body is not shown": {
 			Filters: []string{`webhook: {http: {url: "https://api.test/fail"}}`},
-			Steps:   []filtertest.Step{{"ann", refund, "failed: refused by webhook: cannot decide: the service answered 500 Internal Server Error"}},
+			Steps:   []filtertest.Step{{"ann", refund, "failed: refused by webhook: cannot decide: the service answered HTTP 500 Internal Server Error"}},
 		},
 		"warn": {
 			Filters:  []string{answering(`{allow: false, reason: odd}`, ", mode: warn")},
