@@ -2,6 +2,7 @@ package compose
 
 import (
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"github.com/attache-mcp/attache/internal/secret"
@@ -32,4 +33,6 @@ type Call struct {
 	// servers counts the call's requests in flight by their server. Shares.mu guards it.
 	servers     counts
 	lastRefusal atomic.Pointer[Refusal]
+	// offering is held while the client is shown a link.
+	offering sync.Mutex
 }

@@ -25,6 +25,8 @@ type Caller struct {
 	Session string
 	// Headers holds those of endpoint.headers that the request had. They prove nothing about the caller.
 	Headers rawjson.Object
+	// Accounts, where a command sets it, stands in for the caller's connected accounts: a token for each server's name.
+	Accounts map[string]string
 
 	mu      sync.Mutex
 	assigns rawjson.Object

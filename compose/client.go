@@ -25,6 +25,8 @@ type Client interface {
 	// that came with the request, each only once, or else fails with *InputRequired, which every
 	// handler must pass outward. It fails with ErrCannotAsk where a capability is undeclared.
 	Ask(ctx context.Context, questions rawjson.Object) (answers rawjson.Object, err error)
+	// Completed tells a legacy client that the user is done with the page of a URL elicitation.
+	Completed(elicitationID string)
 	// Detach turns the call into a task, if the client takes tasks: the client is answered now, and
 	// the call carries on, with the same context, until it ends or the task is cancelled.
 	Detach(ctx context.Context) error
@@ -58,6 +60,9 @@ func (Mute) Log(jsontext.Value) {}
 
 // Ask implements Client.
 func (Mute) Ask(context.Context, rawjson.Object) (rawjson.Object, error) { return nil, ErrCannotAsk }
+
+// Completed implements Client.
+func (Mute) Completed(string) {}
 
 // Detach implements Client.
 func (Mute) Detach(context.Context) error { return nil }

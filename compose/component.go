@@ -71,6 +71,8 @@ type Component struct {
 	Task bool
 	// Forwards marks a tool that only passes its call on to another, which is audited and counted in its place.
 	Forwards bool
+	// Connects marks the tool that connects an account, which is listed in place of an upstream's own.
+	Connects bool
 	// Unlisted marks a URI that an upstream may serve although it does not list it.
 	Unlisted bool
 	// Untagged marks a tool past the number of an upstream's that may name a stat.

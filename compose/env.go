@@ -30,6 +30,7 @@ type Env struct {
 	// follows no redirects and decompresses nothing. It fails with an *outbound.Error.
 	Transport http.RoundTripper
 	Store     state.Store
+	Bus       *state.Bus
 	// Health takes each part that can fail at run time. It may be nil.
 	Health *health.Registry
 	// Lease holds what should outlive this snapshot if the next one wants it too.

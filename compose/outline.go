@@ -19,10 +19,18 @@ type Outline struct {
 	Extensions rawjson.Object
 	// Servers names this server and every one below it.
 	Servers []string
+	// Accounts are those that callers may connect, for this server and the ones below it.
+	Accounts []Account
 	// Declared holds, by Kind, the components known at load, whoever may see them.
 	Declared [len(Kinds)][]*Component
 	// Open says, by Kind, whether there may be more at run time.
 	Open [len(Kinds)]bool
+}
+
+// Account is a server's use of its callers' own accounts.
+type Account interface {
+	// Server returns the server's name.
+	Server() string
 }
 
 // InstructionsFor returns the instructions for a call's client.

@@ -3,6 +3,7 @@ package compose
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,7 +63,13 @@ func (p *pipeline) run(ctx context.Context, server Server) (*Result, error) {
 // resolve finds the component. One that a filter hides from the caller is not found.
 func (p *pipeline) resolve(ctx context.Context, server Server) (err error) {
 	r := &p.request
-	if p.route, err = server.Resolve(ctx, r.Call, r.Kind, r.Key); err != nil {
+	p.route, err = server.Resolve(ctx, r.Call, r.Kind, r.Key)
+	if obstacle, ok := errors.AsType[Remediable](err); ok && r.Op != OpComplete {
+		if err = obstacle.Remedy(ctx, r); err == nil {
+			p.route, err = server.Resolve(ctx, r.Call, r.Kind, r.Key)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	r.entry = p.route.Component

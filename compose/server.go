@@ -76,4 +76,6 @@ func Where(components []*Component, passes func(*Component) bool) []*Component {
 type Change struct {
 	Kind Kind
 	URI  string
+	// Caller, where set, is the ID of the only caller whose list has changed.
+	Caller string
 }

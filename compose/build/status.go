@@ -21,6 +21,7 @@ func newDraft(whole *compose.Outline) compose.Server {
 	outline := draft.Outline()
 	*outline = *whole
 	outline.Instructions, outline.LiveInstructions, outline.Scopes, outline.Extensions = "", nil, nil, nil
+	outline.Accounts = nil
 	return draft
 }
 

@@ -31,9 +31,10 @@ func Env(t testing.TB, text string, beside ...string) *compose.Env {
 		}
 		transport.CloseIdleConnections()
 	})
+	store := state.NewMemory()
 	return &compose.Env{
 		Tree: tree, Server: tree.Root, Problems: problems,
-		Transport: transport, Store: state.NewMemory(), Lease: lease, Log: zap.NewNop(),
+		Transport: transport, Store: store, Bus: state.NewBus(store), Lease: lease, Log: zap.NewNop(),
 		Sleep: func(ctx context.Context, _ time.Duration) error { return context.Cause(ctx) },
 	}
 }

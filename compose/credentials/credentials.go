@@ -39,8 +39,11 @@ func (e *MissingError) Error() string { return e.Message }
 type Credentials struct {
 	headers   []header
 	perCaller bool
-	// Where there is a source, its answer is either fixed, or fetched and then cached.
+	// noun is what errors call one of headers.
+	noun string
+	// Where there is a source, its answer is fixed, kept by the source, or fetched and then cached.
 	fixed  *Grant
+	keeper Keeper
 	source *service
 	cache  *cache
 }
@@ -55,14 +58,14 @@ func New(ctx context.Context, env *compose.Env) *Credentials {
 	if env.Server.Credentials == nil {
 		return nil
 	}
-	file, c := SettingsOf(env.Server), &Credentials{fixed: &Grant{}}
+	file, c := SettingsOf(env.Server), &Credentials{fixed: &Grant{}, noun: "header"}
 	scope := template.Scope{Roots: template.Caller | template.Token, Reads: &template.Reads{}}
 	var authorization string
 	if settings := config.Find[SourceSettings](file.Sources); settings != nil {
 		scope.Roots, authorization = scope.Roots|template.Result, settings.Authorization()
 		source := settings.Compile(ctx, env)
-		c.fixed = source.Fixed
-		if c.fixed == nil {
+		c.fixed, c.keeper = source.Fixed, source.Keeper
+		if c.fixed == nil && c.keeper == nil {
 			c.source = &service{source, env, file.Sources[0].Key}
 		}
 	}
@@ -81,13 +84,39 @@ func New(ctx context.Context, env *compose.Env) *Credentials {
 			`expected a header such as authorization: "%s"`, cmp.Or(authorization, "Bearer ${result.token}"))
 	}
 
-	c.perCaller = scope.Reads.Roots&(template.Principal|template.Request) != 0 || c.source != nil && c.source.PerCaller
+	c.perCaller = scope.Reads.Roots&(template.Principal|template.Request) != 0 || c.keeper != nil || c.source != nil && c.source.PerCaller
 	if c.source != nil {
 		// A lookup starts from the server's defaults, and a token is only as good as the way to its issuer.
 		key := "credentials " + config.Fingerprint(env.Name(), file, env.Server.Defaults, env.Server.Egress)
 		c.cache, _ = lease.Hold(env.Lease, key, func() (*cache, error) { return newCache(c.addHealth(env)), nil })
 	}
 	return c
+}
+
+// AsVariables returns credentials from the same source whose Headers are a child's environment
+// variables, which are worked out for each caller.
+func (c *Credentials) AsVariables(env *compose.Env, variables config.Map[config.Template]) *Credentials {
+	child := *cmp.Or(c, &Credentials{fixed: &Grant{}})
+	child.headers, child.noun, child.perCaller = nil, "variable", true
+	scope := template.Scope{Roots: template.Principal, Reads: &template.Reads{}}
+	if len(SettingsOf(env.Server).Sources) > 0 {
+		scope.Roots |= template.Result
+	}
+	for _, variable := range variables {
+		child.headers = append(child.headers, header{variable.Key.Value, template.CompileText(env, scope, variable.Value)})
+	}
+	if scope.Reads.Roots&template.Result == 0 {
+		child.fixed, child.keeper, child.source = &Grant{}, nil, nil
+	}
+	return &child
+}
+
+// Keeper returns the source, if it is one that keeps its own answers.
+func (c *Credentials) Keeper() Keeper {
+	if c == nil {
+		return nil
+	}
+	return c.keeper
 }
 
 // PerCaller reports whether two callers may get different headers.
@@ -111,15 +140,9 @@ func (c *Credentials) Headers(ctx context.Context, call *compose.Call) (http.Hea
 	if c == nil {
 		return nil, nil
 	}
-	caller, given := call.Caller, c.fixed
-	if c.source != nil {
-		if c.source.PerCaller && isAnonymous(caller) {
-			return nil, c.source.Missing
-		}
-		var err error
-		if given, err = c.cache.get(ctx, c.key(caller), call, c.source); err != nil {
-			return nil, err
-		}
+	given, err := c.grant(ctx, call)
+	if err != nil {
+		return nil, err
 	}
 	headers, err := c.render(ctx, call, given.Answer)
 	for _, secret := range secretsIn(headers, given) {
@@ -128,21 +151,39 @@ func (c *Credentials) Headers(ctx context.Context, call *compose.Call) (http.Hea
 	return headers, err
 }
 
+func (c *Credentials) grant(ctx context.Context, call *compose.Call) (*Grant, error) {
+	switch {
+	case c.keeper != nil:
+		answer, err := c.keeper.Answer(ctx, call)
+		return &Grant{Answer: answer, Texts: appendTexts(nil, answer)}, err
+	case c.source == nil:
+		return c.fixed, nil
+	case c.source.PerCaller && isAnonymous(call.Caller):
+		return nil, c.source.Missing
+	}
+	return c.cache.get(ctx, c.key(call.Caller), call, c.source)
+}
+
 // Forget drops the token behind headers that an upstream has refused, unless it has been replaced
 // already. It reports whether Headers may now give others.
 func (c *Credentials) Forget(caller *compose.Caller, refused http.Header) bool {
-	if c == nil || c.source == nil {
+	if c == nil || c.source == nil && c.keeper == nil {
 		return false
 	}
-	c.cache.forget(c.key(caller), func(cached *Grant) bool {
-		current, err := c.render(context.Background(), &compose.Call{Caller: caller}, cached.Answer)
+	isRefused := func(answer jsontext.Value) bool {
+		current, err := c.render(context.Background(), &compose.Call{Caller: caller}, answer)
 		for _, h := range c.headers {
 			if h.value.Reads().Roots&(template.Result|template.Call) == template.Result && current.Get(h.name) != refused.Get(h.name) {
 				return err != nil
 			}
 		}
 		return true
-	})
+	}
+	if c.keeper != nil {
+		c.keeper.Forget(caller, isRefused)
+	} else {
+		c.cache.forget(c.key(caller), func(cached *Grant) bool { return isRefused(cached.Answer) })
+	}
 	return true
 }
 
@@ -159,11 +200,11 @@ func (c *Credentials) render(ctx context.Context, call *compose.Call, answer jso
 	for _, h := range c.headers {
 		switch value, complete, err := h.value.EvalOptional(ctx, &vars); {
 		case errors.Is(err, template.ErrMissing):
-			return nil, fmt.Errorf("credentials: header %s reads a value that is not there", h.name)
+			return nil, fmt.Errorf("credentials: %s %s reads a value that is not there", c.noun, h.name)
 		case err != nil: // its message could quote the source's answer
-			return nil, fmt.Errorf("credentials: header %s could not be evaluated", h.name)
+			return nil, fmt.Errorf("credentials: %s %s could not be evaluated", c.noun, h.name)
 		case !httpguts.ValidHeaderFieldValue(value):
-			return nil, fmt.Errorf("credentials: header %s would hold a control character", h.name)
+			return nil, fmt.Errorf("credentials: %s %s would hold a control character", c.noun, h.name)
 		case complete:
 			headers[h.name] = []string{value}
 		}

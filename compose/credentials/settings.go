@@ -40,8 +40,12 @@ func (s *Settings) Reaches(server *config.Server) []config.Reach { return s.Sour
 // Check implements config.Checked.
 func (s *Settings) Check(c *config.Checker) {
 	c.AtMostOne(c.Keys(config.InCredentials, s.Sources)...)
+	onlyForChild := c.UsesCredentials && c.FirstRequest == config.Pos{}
+	if onlyForChild && len(s.Headers) > 0 {
+		c.Errorf(s.Headers[0].Key.Pos, "headers has no effect: this server makes no HTTP request, and its child reads result in env")
+	}
 	c.Blocks(s.Sources)
-	if len(s.Headers) > 0 || len(s.Sources) > 0 && hasOwnHeader(s.Sources[len(s.Sources)-1]) {
+	if onlyForChild || len(s.Headers) > 0 || len(s.Sources) > 0 && hasOwnHeader(s.Sources[len(s.Sources)-1]) {
 		return
 	}
 	keys, exempt := []string{"headers"}, []string{}

@@ -72,6 +72,7 @@ func (p Parts) MayProxy(uri string) (may, byPrefix bool) {
 
 // absorb adds to o what a part brings, apart from its components and instructions. What is already there wins.
 func absorb(o, part *compose.Outline) {
+	o.Accounts = append(o.Accounts, part.Accounts...)
 	for _, scope := range part.Scopes {
 		o.Publish(scope)
 	}

@@ -59,6 +59,9 @@ type selector struct {
 }
 
 func (s *selector) shows(component *compose.Component) bool {
+	if component.Connects { // it leads to whatever is selected
+		return !slices.ContainsFunc(s.Except, component.SelectedBy)
+	}
 	grants := func(pattern string) bool { return component.SelectedBy(pattern) && component.GrantableBy(pattern) }
 	hinted := func(hints *config.Hints) bool { return s.outward(component).HasHints(hints) }
 	if s.Only != nil && !slices.ContainsFunc(s.Only, grants) && !slices.ContainsFunc(s.OnlyHints, hinted) ||

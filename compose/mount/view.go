@@ -102,7 +102,8 @@ func (v *view) Watch(ctx context.Context, uris []string, notify func(compose.Cha
 	}
 	v.inner.Watch(ctx, innerURIs, func(change compose.Change) {
 		if uri, ok := outerURIs[change.URI]; ok {
-			notify(compose.Change{Kind: change.Kind, URI: uri})
+			change.URI = uri
+			notify(change)
 		}
 	})
 }

@@ -20,7 +20,8 @@ const (
 	defaultTimeout     = 30 * time.Second
 	defaultIdleTimeout = 10 * time.Minute
 	defaultListTTL     = time.Minute
-	// never is the idle timeout of a child, which may hold state that stopping it would lose.
+	defaultMaxChildren = 32
+	// never is the idle timeout of a shared child, which may hold state that stopping it would lose.
 	never = 100 * 365 * 24 * time.Hour
 )
 
@@ -44,7 +45,13 @@ func compileOptions(env *compose.Env, creds *credentials.Credentials) upstream.O
 	options.Credentials, options.IdleTimeout = nil, file.IdleTimeout.Or(never)
 	options.Command, options.LogStderr = transport.Command{Args: config.Values(file.Command), Dir: file.Dir.Value}, file.Stderr.Value != "ignore"
 	for _, variable := range file.Env {
-		options.Command.Env = append(options.Command.Env, variable.Key.Value+"="+variable.Value.Value)
+		if variable.Value.IsSet() {
+			options.Command.Env = append(options.Command.Env, variable.Key.Value+"="+variable.Value.Value)
+		}
+	}
+	if variables := file.callerVariables(); variables != nil {
+		options.Credentials, options.MaxChildren = creds.AsVariables(env, variables), file.MaxChildren.Or(defaultMaxChildren)
+		options.IdleTimeout = file.IdleTimeout.Or(defaultIdleTimeout)
 	}
 	return options
 }

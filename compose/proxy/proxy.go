@@ -31,8 +31,9 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 	options := compileOptions(env, creds)
 
 	// Two keys, so that a reload which only changes what is exposed does not restart a child.
-	reach := config.Fingerprint(env.Name(), file.URL, file.Command, file.Env, file.Dir, file.Stderr, file.Protocol,
-		file.Timeout, file.IdleTimeout, env.Server.Egress, env.Server.Credentials, env.Server.Defaults, env.Limits())
+	reach := config.Fingerprint(env.Name(), file.URL, file.Command, file.Env, file.MaxChildren, file.Dir, file.Stderr, file.Protocol,
+		file.Timeout, file.IdleTimeout, env.Server.Egress, env.Server.Credentials, env.Server.Defaults, env.Limits(),
+		env.Tree.Endpoint.State.Key, env.Tree.Endpoint.PublicURL) // with which an account is opened and its link made
 	source, _ := lease.Hold(env.Lease, "upstream "+reach, func() (*upstream.Upstream, error) { return upstream.New(options), nil })
 	prefix := prefixLength(env.Tree.Root, env.Server)
 	lists, _ := lease.Hold(env.Lease, "catalog "+config.Fingerprint(reach, file, prefix, env.Server.StrictArguments), func() (*catalog, error) {

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/attache-mcp/attache/internal/config"
 )
@@ -11,24 +12,35 @@ var Kinds = []config.Kind{config.KindOf[Settings](config.InServer, "upstream", "
 
 // Settings is the keys under upstream.
 type Settings struct {
-	Pos          config.Pos                `definition:"Upstream"`
-	URL          config.Text               `key:"url" doc:"The server's Streamable HTTP or HTTP+SSE URL."`
-	Command      []config.Text             `key:"command" doc:"A program and its arguments, spoken to over stdio."`
-	Env          config.Map[config.Text]   `key:"env" doc:"The command's environment, besides PATH and HOME."`
-	Dir          config.Path               `key:"dir" doc:"The command's folder. Default: this file's."`
-	Stderr       config.Text               `key:"stderr" enum:"log,ignore" doc:"What becomes of the command's standard error."`
-	Protocol     config.Text               `key:"protocol" doc:"auto, or a revision such as 2025-11-25."`
-	Tools        config.Exposure           `key:"tools" doc:"Which tools to expose."`
-	Prompts      config.Exposure           `key:"prompts" doc:"Which prompts to expose."`
-	Resources    config.Bool               `key:"resources" doc:"Whether to expose resources."`
-	Instructions config.Bool               `key:"instructions" doc:"Whether to pass on the upstream's instructions. Default: false."`
-	Scopes       config.Map[[]config.Text] `key:"scopes" doc:"Scopes that tools require, by name."`
-	ListTTL      config.Duration           `key:"list_ttl" doc:"How long the upstream's lists are cached."`
-	IdleTimeout  config.Duration           `key:"idle_timeout" min:"1ms" doc:"An unused session or child ends after this."`
-	Timeout      config.Duration           `key:"timeout" min:"1ms" max:"1h" doc:"The limit for one request."`
+	Pos          config.Pos                  `definition:"Upstream"`
+	URL          config.Text                 `key:"url" doc:"The server's Streamable HTTP or HTTP+SSE URL."`
+	Command      []config.Text               `key:"command" doc:"A program and its arguments, spoken to over stdio."`
+	Env          config.Map[config.Variable] `key:"env" doc:"The command's environment, besides PATH and HOME. If it reads principal or result, each caller gets a child."`
+	MaxChildren  config.Int                  `key:"max_children" min:"1" max:"1024" doc:"How many callers may have a child at once. Default: 32."`
+	Dir          config.Path                 `key:"dir" doc:"The command's folder. Default: this file's."`
+	Stderr       config.Text                 `key:"stderr" enum:"log,ignore" doc:"What becomes of the command's standard error."`
+	Protocol     config.Text                 `key:"protocol" doc:"auto, or a revision such as 2025-11-25."`
+	Tools        config.Exposure             `key:"tools" doc:"Which tools to expose."`
+	Prompts      config.Exposure             `key:"prompts" doc:"Which prompts to expose."`
+	Resources    config.Bool                 `key:"resources" doc:"Whether to expose resources."`
+	Instructions config.Bool                 `key:"instructions" doc:"Whether to pass on the upstream's instructions. Default: false."`
+	Scopes       config.Map[[]config.Text]   `key:"scopes" doc:"Scopes that tools require, by name."`
+	ListTTL      config.Duration             `key:"list_ttl" doc:"How long the upstream's lists are cached."`
+	IdleTimeout  config.Duration             `key:"idle_timeout" min:"1ms" doc:"An unused session or child ends after this."`
+	Timeout      config.Duration             `key:"timeout" min:"1ms" max:"1h" doc:"The limit for one request."`
 }
 
 func settingsOf(server *config.Server) *Settings { return config.Find[*Settings](server.Sources) }
+
+// callerVariables returns the part of env that differs by caller.
+func (s *Settings) callerVariables() (templates config.Map[config.Template]) {
+	for _, variable := range s.Env {
+		if value := variable.Value.Template; value.IsSet() {
+			templates = append(templates, config.Entry[config.Template]{Key: variable.Key, Value: value})
+		}
+	}
+	return templates
+}
 
 // Describe implements config.Source.
 func (*Settings) Describe() config.SourceInfo {
@@ -71,6 +83,10 @@ func (s *Settings) Check(c *config.Checker) {
 	c.Matches("protocol", protocolForm, s.Protocol)
 	for _, variable := range s.Env {
 		c.Matches("env", envNameForm, variable.Key)
+		c.UsesCredentials = c.UsesCredentials || strings.Contains(variable.Value.Template.Source, "result")
+	}
+	if s.MaxChildren.IsSet() && s.callerVariables() == nil {
+		c.Errorf(s.MaxChildren.Pos, "max_children has no effect unless env reads principal or result: one child serves every caller")
 	}
 	for _, scopes := range s.Scopes {
 		c.Scopes(scopes.Value)

@@ -68,6 +68,9 @@ func childTool(do string) string {
 	case "ask":
 		fmt.Println(question(mcp.MethodElicit, "?"))
 		return <-childAnswers
+	case "say so, and wait for another":
+		fmt.Fprintln(os.Stderr, "waiting for another")
+		return <-childAnswers
 	case "wait for another":
 		return <-childAnswers
 	case "release the other":

@@ -23,6 +23,8 @@ type Checker struct {
 	FirstRequest Pos
 	// UsesDefaults is set by whatever starts from the server's defaults.
 	UsesDefaults bool
+	// UsesCredentials is set by whatever reads a credential source's answer itself, as a child's env may.
+	UsesCredentials bool
 }
 
 func check(tree *Tree) {
@@ -64,6 +66,8 @@ func ListKey[T any](key string, list []T, parent Pos) Given {
 		case Selector:
 			return Given{key, cmp.Or(first.Name.Pos, parent)}
 		case Entry[Text]:
+			return Given{key, first.Key.Pos}
+		case Entry[Variable]:
 			return Given{key, first.Key.Pos}
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 // checkServer checks a server and those below it. mountedAt stands for a name that was not written.
 func (c *Checker) checkServer(s *Server, mountedAt Pos) {
-	c.Server, c.FirstRequest, c.UsesDefaults = s, Pos{}, false
+	c.Server, c.FirstRequest, c.UsesDefaults, c.UsesCredentials = s, Pos{}, false, false
 	c.Matches("name", nameForm, s.Name)
 	namedAt := cmp.Or(s.Name.Pos, mountedAt)
 	if first, taken := c.names[s.Name.Value]; taken {
@@ -43,7 +43,7 @@ func (c *Checker) Requests(pos Pos) { c.FirstRequest = cmp.Or(c.FirstRequest, po
 // requestSettings checks egress, defaults and credentials, once the server's requests are known.
 func (c *Checker) requestSettings(s *Server) {
 	if s.Credentials != nil {
-		if c.FirstRequest == (Pos{}) {
+		if c.FirstRequest == (Pos{}) && !c.UsesCredentials {
 			c.unused(s.Credentials[0].Pos, "credentials has no effect: this server makes no HTTP request")
 		}
 		c.limit = maxTimeout

@@ -45,7 +45,7 @@ func matching(pattern string) object { return object{"type": "string", "pattern"
 
 func (g *generator) of(typ reflect.Type, f *field) object {
 	switch value := reflect.New(typ).Interface().(type) {
-	case *Template, *Code, *Path, *File:
+	case *Template, *Variable, *Code, *Path, *File:
 		return g.of(reflect.TypeFor[string](), f)
 	case *Data, *Shape, *Raw:
 		return object{}

@@ -37,6 +37,7 @@ const (
 	NotifyCancelled        = "notifications/cancelled"
 	NotifyProgress         = "notifications/progress"
 	NotifyMessage          = "notifications/message"
+	NotifyElicited         = "notifications/elicitation/complete"
 	NotifyToolsChanged     = "notifications/tools/list_changed"
 	NotifyPromptsChanged   = "notifications/prompts/list_changed"
 	NotifyResourcesChanged = "notifications/resources/list_changed"

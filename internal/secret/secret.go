@@ -44,6 +44,13 @@ func (s *Set) Add(value, placeholder string) {
 	}
 }
 
+// Reveal stops hiding the values that are part of a text which is published anyway.
+func (s *Set) Reveal(public string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.secrets, s.forms = slices.DeleteFunc(s.secrets, func(secret pair) bool { return strings.Contains(public, secret.value) }), nil
+}
+
 // match is the next place where a text holds one form of a secret.
 type match struct {
 	pair

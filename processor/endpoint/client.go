@@ -76,6 +76,10 @@ func (c *client) Log(params jsontext.Value) {
 	}
 }
 
+func (c *client) Completed(elicitationID string) {
+	_ = c.Send(&mcp.Message{Method: mcp.NotifyElicited, Params: rawjson.Object{{Key: "elicitationId", Value: rawjson.String(elicitationID)}}.JSON()})
+}
+
 // Send ends the call if its stream is full. Other failures matter only to a question.
 func (c *client) Send(message *mcp.Message) error {
 	err := c.r.x.out.Event(message.JSON())

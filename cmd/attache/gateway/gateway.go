@@ -20,6 +20,7 @@ import (
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/heap"
 	"github.com/attache-mcp/attache/internal/logging"
+	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor"
 	"github.com/attache-mcp/attache/processor/endpoint"
 )
@@ -68,7 +69,7 @@ func (g *gateway) start(ctx context.Context, tree *config.Tree, problems *config
 		if err != nil {
 			problems.Errorf(cmp.Or(settings.Redis.Pos, settings.File.Pos), "%v", err)
 		} else {
-			g.compiler.Env.Store = store
+			g.compiler.Env.Store, g.compiler.Env.Bus = store, state.NewBus(store)
 		}
 	}
 	if problems.Failed() {

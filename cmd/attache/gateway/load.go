@@ -48,8 +48,9 @@ type Compiler struct {
 
 // NewCompiler returns an offline compiler with its state in memory, whose snapshots can send nothing.
 func NewCompiler(log *zap.Logger) *Compiler {
+	store := state.NewMemory()
 	return &Compiler{Options: build.Options{
-		Env:       compose.Env{Offline: true, Store: state.NewMemory(), Log: log, Sleep: compose.Sleep},
+		Env:       compose.Env{Offline: true, Store: store, Bus: state.NewBus(store), Log: log, Sleep: compose.Sleep},
 		Transport: func(*config.Server) http.RoundTripper { return noNetwork{} },
 		Scripts:   script.NewPool(),
 		Filters:   filters.Compile,

@@ -58,7 +58,7 @@ func (s *session) open() error {
 	u, limit := s.upstream, s.upstream.Timeout
 	if u.isStdio() {
 		limit = max(limit, startTime)
-		if err := u.awaitRestart(s.ctx); err != nil {
+		if err := s.awaitRestart(); err != nil {
 			return err
 		}
 	}
@@ -244,11 +244,14 @@ func (s *session) connect() (*peer, error) {
 		return peer, nil
 	}
 	command := u.Command
+	for name, values := range *s.auth.Load() {
+		command.Env = append(slices.Clip(command.Env), name+"="+values[0])
+	}
 	if u.LogStderr {
-		command.Stderr = func(line string) { u.Log.Info("upstream stderr", zap.String("line", u.Secrets.Hide(line))) }
+		command.Stderr = func(line string) { u.Log.Info("upstream stderr", zap.String("line", s.secrets.Hide(line))) }
 	}
 	child, err := transport.Start(command, u.Limits, peer, func(line string) {
-		u.Log.Warn("the upstream wrote a line that is not JSON-RPC", zap.String("line", u.Secrets.Hide(line)))
+		u.Log.Warn("the upstream wrote a line that is not JSON-RPC", zap.String("line", s.secrets.Hide(line)))
 	})
 	if err != nil {
 		return nil, err

@@ -47,11 +47,11 @@ func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compos
 	call, owner, wire := u.sideCall(caller), u.listOwner(caller), lists[kind]
 	if !u.Credentials.PerCaller() {
 		u.follower.followUntilIdle()
-		if err := u.awaitChild(ctx); err != nil {
-			return List{}, u.unavailable(ctx, call, wire.method, err)
-		}
-		u.follower.awaitSubscribed(ctx)
 	}
+	if err := u.awaitChild(ctx, call, wire.method); err != nil {
+		return List{}, err
+	}
+	u.follower.awaitSubscribed(ctx)
 	list := List{Generation: u.Generation(kind), TTL: maxTTL}
 	req, cursors, size := &request{method: wire.method, needs: wire.capability}, map[string]bool{}, 0
 	for range maxPages {
@@ -94,15 +94,20 @@ func (u *Upstream) listOwner(caller *compose.Caller) string {
 }
 
 // awaitChild waits for a child to start, which may take longer than any request may.
-func (u *Upstream) awaitChild(ctx context.Context) error {
+func (u *Upstream) awaitChild(ctx context.Context, call *compose.Call, method string) error {
 	if !u.isStdio() {
 		return nil
 	}
-	s, err := u.acquire(ctx, sessionKey{}, auth{})
-	if err == nil {
-		s.release(true)
+	auth, err := u.authFor(ctx, call)
+	if err != nil {
+		return err
 	}
-	return err
+	s, err := u.sessionFor(ctx, auth, u.listOwner(call.Caller))
+	if err != nil {
+		return u.unavailable(ctx, call, method, err)
+	}
+	s.release(true)
+	return nil
 }
 
 func (l *List) add(page rawjson.Object, member string) error {

@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -12,9 +11,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.uber.org/zap"
 
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/proxy/transport"
 	"github.com/attache-mcp/attache/internal/mcp"
+	"github.com/attache-mcp/attache/internal/secret"
 )
 
 const (
@@ -40,6 +39,8 @@ type session struct {
 	gone chan struct{}
 	// auth is the latest that was presented, for the messages that no request sends.
 	auth atomic.Pointer[http.Header]
+	// secrets are those that a child may write.
+	secrets *secret.Set
 
 	// ready is closed once the handshake is over. Until then it alone uses the fields below.
 	ready        chan struct{}
@@ -58,6 +59,7 @@ type session struct {
 	lastUsed time.Time
 	idle     *time.Timer
 	retired  bool
+	restarts *restarts // only where the upstream is a child
 
 	childLock   *childLock // only where the upstream is a child
 	listening   sync.Once
@@ -94,7 +96,11 @@ func (u *Upstream) acquire(ctx context.Context, key sessionKey, auth auth) (*ses
 	}
 	s, found := u.sessions.Get(key)
 	if !found {
-		s = u.newSession(key)
+		if err := u.makeRoomLocked(key.caller); err != nil {
+			u.mu.Unlock()
+			return nil, err
+		}
+		s = u.newSession(key, auth)
 		u.sessions.Add(key, s)
 	}
 	s.users++
@@ -117,7 +123,7 @@ func (u *Upstream) acquire(ctx context.Context, key sessionKey, auth auth) (*ses
 	}
 }
 
-func (u *Upstream) newSession(key sessionKey) *session {
+func (u *Upstream) newSession(key sessionKey, auth auth) *session {
 	s := &session{upstream: u, key: key, ready: make(chan struct{}), gone: make(chan struct{}), lastUsed: time.Now(), inflight: map[string]*inflight{}}
 	s.ctx, s.end = context.WithCancelCause(u.ctx)
 	s.auth.Store(new(http.Header))
@@ -125,7 +131,7 @@ func (u *Upstream) newSession(key sessionKey) *session {
 	s.markRootsRequested = sync.OnceFunc(func() { close(s.rootsRequested) })
 	s.idle = time.AfterFunc(u.IdleTimeout, s.expire)
 	if u.isStdio() {
-		s.childLock = newChildLock()
+		s.childLock, s.restarts, s.secrets = newChildLock(), u.restartsLocked(key), auth.secrets
 	}
 	u.unclosed.Add(1)
 	return s
@@ -208,55 +214,11 @@ func (s *session) Lost(cause error) {
 		return
 	}
 	u.sessions.Remove(s.key)
-	childFailed := u.isStdio() && u.restarts.ended(cause)
+	childFailed := u.isStdio() && s.restarts.ended(cause)
 	if childFailed {
-		u.health.Report(cause)
-		u.Log.Warn("the upstream's child failed", zap.String("reason", u.Secrets.Hide(cause.Error())), zap.Duration("restart_in", u.restarts.wait))
+		u.health.Report(cause, s.secrets)
+		u.Log.Warn("the upstream's child failed", zap.String("reason", s.secrets.Hide(cause.Error())), zap.Duration("restart_in", s.restarts.wait))
 	}
-}
-
-// A child that keeps failing is restarted ever more slowly, until one lives for a while.
-const (
-	firstRestart = 100 * time.Millisecond
-	maxRestart   = 30 * time.Second
-	stableAfter  = 10 * time.Second
-	// maxRestartWait is the longest that a request waits for a restart, as against failing at once.
-	maxRestartWait = 2 * time.Second
-)
-
-type restarts struct {
-	started, notBefore time.Time
-	wait               time.Duration
-	cause              error
-}
-
-// ended notes a failure, and reports whether it was that of a child started since the last.
-func (r *restarts) ended(cause error) bool {
-	if r.started.IsZero() {
-		return false
-	}
-	if time.Since(r.started) > stableAfter {
-		r.wait = 0
-	}
-	r.wait = min(max(2*r.wait, firstRestart), maxRestart)
-	r.started, r.notBefore, r.cause = time.Time{}, time.Now().Add(r.wait), cause
-	return true
-}
-
-func (u *Upstream) awaitRestart(ctx context.Context) error {
-	u.mu.Lock()
-	wait, cause := time.Until(u.restarts.notBefore), u.restarts.cause
-	u.mu.Unlock()
-	if wait > maxRestartWait {
-		return fmt.Errorf("its child is restarted in %s, having failed: %s", wait.Round(time.Second), cause.Error())
-	}
-	if err := compose.Sleep(ctx, wait); err != nil {
-		return err
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.restarts.started = time.Now()
-	return nil
 }
 
 // header returns the headers of any message of the session, with these credentials or else the latest.

@@ -37,8 +37,10 @@ type Options struct {
 	Transport http.RoundTripper
 	Command   transport.Command
 	LogStderr bool
-	// Credentials may be nil.
+	// Credentials may be nil. For a command they are further variables, and each caller then has a
+	// child of their own, up to MaxChildren.
 	Credentials *credentials.Credentials
+	MaxChildren int
 	// Protocol is the revision to speak, or empty to detect it.
 	Protocol mcp.Revision
 	// Timeout bounds one request, less the time that the client takes to answer its questions.
@@ -66,7 +68,7 @@ type Upstream struct {
 
 	mu       sync.Mutex
 	sessions *simplelru.LRU[sessionKey, *session]
-	restarts restarts
+	restarts *simplelru.LRU[sessionKey, *restarts]
 	// unclosed counts the sessions that still have something to close.
 	unclosed sync.WaitGroup
 }
@@ -79,6 +81,7 @@ func New(options Options) *Upstream {
 	}))
 	u.ctx, u.cancel = context.WithCancel(context.Background())
 	u.sessions, _ = simplelru.NewLRU(maxSessions, func(_ sessionKey, s *session) { s.retireLocked() }) // the size is valid
+	u.restarts, _ = simplelru.NewLRU[sessionKey, *restarts](maxSessions, nil)
 	u.follower = follower{upstream: u, watchers: map[*watcher]struct{}{}, uris: map[string]int{}, wake: make(chan struct{}, 1)}
 	u.health = u.addHealth()
 	return u
@@ -113,7 +116,7 @@ func (u *Upstream) unavailable(ctx context.Context, call *compose.Call, method s
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if errors.Is(cause, compose.ErrOverloaded) {
+	if _, full := errors.AsType[childLimitError](cause); full || errors.Is(cause, compose.ErrOverloaded) {
 		return cause
 	}
 	fields := []zap.Field{zap.String("method", method), zap.String("reason", call.Secrets.Hide(cause.Error()))}

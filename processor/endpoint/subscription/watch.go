@@ -31,6 +31,9 @@ func (s *Stream) refresh(ctx context.Context) {
 		s.retry = time.After(transport.KeepAliveEvery)
 	}
 	snapshot.Server.Watch(ctx, slices.Sorted(maps.Keys(digests)), func(change compose.Change) {
+		if change.Caller != "" && change.Caller != caller.ID() {
+			return
+		}
 		s.note(func(c *changes) {
 			if _, watched := digests[change.URI]; watched {
 				c.addResource(change.URI)
