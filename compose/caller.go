@@ -38,16 +38,34 @@ func (c *Caller) SetClaims(claims jsontext.Value, issuer *config.JWT) {
 	if c.Subject = rawjson.Text(subject); subject.Kind() == '0' {
 		c.Subject = string(subject)
 	}
-	scopes := claim(claims, issuer.ScopeClaim.Or("scope"))
-	if scopes == nil && !issuer.ScopeClaim.IsSet() {
-		scopes = claim(claims, "scp")
+	c.Issuer, c.Claims, c.Scopes = issuer.Issuer.Value, claims, nil
+	if len(issuer.ScopeClaim) == 0 {
+		c.Scopes = GrantedScopes(claims)
 	}
-	c.Issuer, c.Claims, c.Scopes = issuer.Issuer.Value, claims, strings.Fields(rawjson.Text(scopes))
-	for _, scope := range rawjson.Elements(scopes) { // meshes split the claim into a list
+	for _, name := range issuer.ScopeClaim {
+		c.Scopes = append(c.Scopes, scopesIn(claim(claims, name.Value))...)
+	}
+	for i, scope := range c.Scopes {
+		c.Scopes[i] = strings.TrimPrefix(scope, issuer.ScopePrefix.Value)
+	}
+}
+
+// GrantedScopes returns a token's OAuth scopes, as its issuer wrote them.
+func GrantedScopes(claims jsontext.Value) []string {
+	if scopes := rawjson.Get(claims, "scope"); scopes != nil {
+		return scopesIn(scopes)
+	}
+	return scopesIn(rawjson.Get(claims, "scp"))
+}
+
+func scopesIn(claim jsontext.Value) []string {
+	scopes := strings.Fields(rawjson.Text(claim))
+	for _, scope := range rawjson.Elements(claim) { // meshes split the claim into a list
 		if scope.Kind() == '"' {
-			c.Scopes = append(c.Scopes, rawjson.Text(scope))
+			scopes = append(scopes, rawjson.Text(scope))
 		}
 	}
+	return scopes
 }
 
 // claim finds a claim by its whole name, which may be a URL, or else as a dotted path.

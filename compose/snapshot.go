@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
 	"github.com/attache-mcp/attache/internal/config"
@@ -21,6 +22,8 @@ type Snapshot struct {
 	Audit func(*Request, Decision) error
 	// OnStep, where set, is told of each call that a step has made. It must not block.
 	OnStep func(StepCall)
+	// Introspect is set where an issuer has introspection. It returns an active token's claims, or nil.
+	Introspect func(token string) (jsontext.Value, error)
 }
 
 // NewCall begins one request of a caller's.

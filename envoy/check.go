@@ -59,6 +59,9 @@ func CheckPrintable(tree *config.Tree, problems *config.Problems) {
 			problems.Errorf(keys.Pos, "these keys include a shared or private one, which would be printed; give only public keys, or a URL")
 		}
 	}
+	if issuer := tree.Endpoint.Auth.Introspected(); issuer != nil {
+		needed, files = append(needed, issuer.Introspection.URL), append(files, issuer.CA)
+	}
 	if listener := tree.Endpoint.TLS; listener != nil {
 		files = append(files, listener.Cert, listener.Key, listener.ClientCA)
 	}

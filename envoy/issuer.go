@@ -51,6 +51,9 @@ func IssuerServer(issuer *config.JWT, address string) *config.Server {
 // walkServers visits each server of a tool file, and then those that reach its issuers.
 func (c *Config) walkServers(tree *config.Tree, visit func(*config.Server)) {
 	tree.Root.Walk(visit)
+	if issuer := tree.Endpoint.Auth.Introspected(); issuer != nil {
+		visit(IssuerServer(issuer, issuer.Introspection.URL.Value))
+	}
 	for _, issuer := range Issuers(tree) {
 		if issuer.Discovers() {
 			visit(IssuerServer(issuer, issuer.Issuer.Value))

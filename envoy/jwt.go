@@ -25,12 +25,12 @@ const jwksTimeout = 5 * time.Second
 // case, but Envoy matches it exactly.
 var BearerPrefixes = []string{"Bearer ", "bearer ", "BEARER "}
 
-// Issuers returns the issuers whose tokens a tool file accepts.
+// Issuers returns the issuers whose tokens Envoy verifies for a tool file.
 func Issuers(tree *config.Tree) []*config.JWT {
 	if tree.Endpoint.Auth == nil {
 		return nil
 	}
-	return tree.Endpoint.Auth.JWT
+	return slices.DeleteFunc(slices.Clone(tree.Endpoint.Auth.JWT), func(issuer *config.JWT) bool { return !issuer.HasKeys() })
 }
 
 // ProviderName names the provider of the issuer at an index of Issuers.
@@ -76,7 +76,7 @@ func (c *Config) jwtAuthentication() *jwtv3.JwtAuthentication {
 func (c *Config) jwtProvider(issuer *config.JWT) *jwtv3.JwtProvider {
 	provider := &jwtv3.JwtProvider{
 		Issuer:                 issuer.Issuer.Value,
-		Audiences:              config.Values(issuer.Audience),
+		Audiences:              issuer.Aud(),
 		RequireExpiration:      true,
 		Forward:                true,
 		PayloadInMetadata:      metadata.JWTPayload,

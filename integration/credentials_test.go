@@ -48,7 +48,7 @@ func TestCredentials(t *testing.T) {
 		case r.URL.Path != "/token":
 			http.NotFound(w, r)
 		case secret != "planted-secret":
-			http.Error(w, `{"error":"invalid_client","error_description":"planted-description"}`, http.StatusUnauthorized)
+			http.Error(w, `{"error":"invalid_client","error_description":"no client has the secret mistaken"}`, http.StatusUnauthorized)
 		case subject != "":
 			fmt.Fprintf(w, `{"access_token":"planted-for-%s"}`, subject[:3])
 		default:
@@ -91,6 +91,9 @@ func TestCredentials(t *testing.T) {
 			reply := ada.Call(t, tool, "{}")
 			reply.ExpectFailure(t, want)
 			seen += reply.String()
+		}
+		if gateway.AwaitLog(t, "invalid_client: no client has the secret ${credentials}"); strings.Contains(seen, "no client") {
+			t.Error("a caller was told the token endpoint's own words")
 		}
 		if seen += gateway.Logs() + gateway.Scrape(t); strings.Contains(seen, "planted") || strings.Contains(seen, "own-token") {
 			t.Error("a secret is in a result, the log or the stats")

@@ -19,7 +19,7 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	var whole compose.Server
 	creds := credentials.New(ctx, env)
 	own, link := declared.Compile(ctx, env, declared.Options{Scripts: o.Scripts, Credentials: creds, Self: func() compose.Server { return whole }})
-	parts := mount.Parts{Outline: outline(file), TTL: file.TTL.Or(compose.Forever), Own: []compose.Server{own}}
+	parts := mount.Parts{Outline: outline(file, own.Outline()), TTL: file.TTL.Or(compose.Forever), Own: []compose.Server{own}}
 	for _, block := range file.Sources {
 		if served, ok := block.Value.(source.Served); ok {
 			parts.Own = append(parts.Own, served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn}))
@@ -41,7 +41,7 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	return whole, filters
 }
 
-func outline(file *config.Server) compose.Outline {
+func outline(file *config.Server, own *compose.Outline) compose.Outline {
 	outline := compose.Outline{
 		Name: file.Name.Value, Version: file.Version.Value, Instructions: file.Instructions.Value,
 		Extensions: rawjson.Split(file.Extensions.JSON()),
@@ -49,12 +49,20 @@ func outline(file *config.Server) compose.Outline {
 	for _, scope := range file.Scopes {
 		outline.Publish(compose.Scope{Name: scope.Key.Value, Description: scope.Value.Value})
 	}
-	required := slices.Clone(file.Scope)
+	required := config.Values(file.Scope)
+	for _, component := range slices.Concat(own.Declared[:]...) {
+		required = append(required, component.Scopes...)
+	}
 	for _, mounted := range file.Mounts {
-		required = append(required, mounted.Scope...)
+		required = append(required, config.Values(mounted.Scope)...)
+		for _, override := range mounted.Override {
+			if override.Value != nil {
+				required = append(required, config.Values(override.Value.Scope)...)
+			}
+		}
 	}
 	for _, scope := range required {
-		outline.Publish(compose.Scope{Name: scope.Value})
+		outline.Publish(compose.Scope{Name: scope})
 	}
 	return outline
 }

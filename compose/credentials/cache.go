@@ -76,15 +76,17 @@ type cache struct {
 	stop   context.CancelFunc
 	health *health.Part
 
-	mu      sync.Mutex
-	grants  *simplelru.LRU[string, *Grant]
-	fetches singleflight.Group
+	mu       sync.Mutex
+	grants   *simplelru.LRU[string, *Grant]
+	failures *simplelru.LRU[string, failure]
+	fetches  singleflight.Group
 }
 
 func newCache(part *health.Part) *cache {
 	c := &cache{health: part}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.grants, _ = simplelru.NewLRU[string, *Grant](maxGrants, nil) // only a size below 1 fails
+	c.failures, _ = simplelru.NewLRU[string, failure](maxGrants, nil)
 	return c
 }
 
@@ -107,6 +109,10 @@ func (c *cache) get(ctx context.Context, key string, call *compose.Call, from *s
 		c.mu.Unlock()
 		return cached, nil
 	}
+	if failed, _ := c.failures.Peek(key); !valid && now.Before(failed.retry) {
+		c.mu.Unlock()
+		return nil, failed.err
+	}
 	if valid {
 		cached.refresh = cached.expiry // so that later calls do not all join the fetch
 	}
@@ -128,7 +134,7 @@ func (c *cache) get(ctx context.Context, key string, call *compose.Call, from *s
 // fetch runs under the cache's own context, since the call that began it may end before the others that wait.
 func (c *cache) fetch(key string, from *service, r *compose.Request) (*Grant, error) {
 	grant, err := from.grant(c.ctx, r)
-	c.report(r, err)
+	c.report(from.env, r, err)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -137,11 +143,16 @@ func (c *cache) fetch(key string, from *service, r *compose.Request) (*Grant, er
 	switch old, cached := c.grants.Peek(key); {
 	case err == nil:
 		c.grants.Add(key, grant)
+		c.failures.Remove(key)
 	case missing:
 		c.grants.Remove(key)
+		c.failures.Remove(key)
 	case cached:
-		old.refresh = time.Now().Add(retryRefresh)
+		old.refresh = time.Now().Add(max(retryRefresh, retryAfter(err)))
 		from.env.Log.Warn("could not refresh a credential that is still valid", zap.Error(err))
+	default:
+		earlier, _ := c.failures.Peek(key)
+		c.failures.Add(key, earlier.again(err))
 	}
 	return grant, err
 }

@@ -150,6 +150,50 @@ func TestTokenRequests(t *testing.T) {
 	}
 }
 
+func TestOnBehalfOfWithParameters(t *testing.T) {
+	t.Parallel()
+	echo := &service{handle: func(w http.ResponseWriter, r *http.Request, _ int32) {
+		_ = r.ParseForm()
+		fmt.Fprintf(w, `{"access_token":%q}`, r.PostForm.Encode())
+	}}
+	const grant = "assertion=adas-token&grant_type=urn%3Aietf%3Aparams%3Aoauth%3Agrant-type%3Ajwt-bearer"
+	for keys, want := range map[string]string{
+		`scopes: User.Read`: grant + "&requested_token_use=on_behalf_of&scope=User.Read",
+		`parameters: {requested_token_use: "", tenant: acme}`: grant + "&tenant=acme",
+	} {
+		c := compile(t, `{jwt_bearer: {`+client+`, `+keys+`}}`, echo)
+		expect(t, c, ada, "Authorization:[Bearer "+want+"]")
+		expect(t, c, &compose.Caller{Peer: "agent"}, "this server acts with the caller's own access token, and the request has none")
+	}
+}
+
+func TestAFailingSourceIsAskedEverLessOften(t *testing.T) {
+	t.Parallel()
+	for retryAfter, want := range map[string]string{"": "[0 1 2 4 8 16 32 62 92]", "45": "[0 45 90]"} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			var asked []int
+			c := compile(t, exchange, &service{handle: func(w http.ResponseWriter, r *http.Request, _ int32) {
+				if r.PostFormValue("subject_token") == bob.Token {
+					issue(w, r, 0)
+					return
+				}
+				asked = append(asked, int(time.Since(start).Seconds()))
+				w.Header().Set("Retry-After", retryAfter)
+				w.WriteHeader(http.StatusTooManyRequests)
+			}})
+			for range 100 {
+				expect(t, c, ada, "credentials.token_exchange: the token endpoint answered HTTP 429")
+				time.Sleep(time.Second)
+			}
+			expect(t, c, bob, "Authorization:[Bearer token-0bobs-token]")
+			if fmt.Sprint(asked) != want {
+				t.Errorf("with Retry-After %q it was asked at %v s, want %s", retryAfter, asked, want)
+			}
+		})
+	}
+}
+
 func TestFailuresQuoteNoBody(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"go.uber.org/zap"
+
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/health"
+	"github.com/attache-mcp/attache/internal/oauthclient"
 )
 
 // addHealth lists the source, which is checked by fetching a credential.
@@ -21,8 +24,13 @@ func (c *Credentials) addHealth(env *compose.Env) *health.Part {
 }
 
 // report records how a fetch went. That one caller has no credential is no fault of the source's.
-func (c *cache) report(r *compose.Request, err error) {
-	if _, missing := errors.AsType[*MissingError](err); !missing {
-		c.health.Report(err, &r.Secrets)
+func (c *cache) report(env *compose.Env, r *compose.Request, err error) {
+	if _, missing := errors.AsType[*MissingError](err); missing {
+		return
+	}
+	explained := oauthclient.Explain(err)
+	c.health.Report(explained, &r.Secrets)
+	if _, refused := errors.AsType[*oauthclient.Refusal](err); refused {
+		env.Log.Warn("a credential was refused", zap.String("call_id", r.ID), zap.String("reason", fmt.Sprintf("%.1000s", r.Secrets.Hide(explained.Error()))))
 	}
 }

@@ -147,7 +147,7 @@ func (g EnvoyGateway) addTokens(m *manifest, c *envoy.Config) {
 		providers = append(providers, m.Map(
 			"name", envoy.ProviderName(i),
 			"issuer", issuer.Issuer.Value,
-			"audiences", config.Values(issuer.Audience),
+			"audiences", envoy.List(&m.Builder, issuer.Aud()...),
 			source, keys,
 			"extractFrom", m.Map("headers", m.bearerHeaders("valuePrefix")),
 		))

@@ -208,7 +208,7 @@ func jwtRules(m *manifest, tree *config.Tree) *yaml.Node {
 	for _, issuer := range envoy.Issuers(tree) {
 		rules = append(rules, m.Map(
 			"issuer", issuer.Issuer.Value,
-			"audiences", config.Values(issuer.Audience),
+			"audiences", envoy.List(&m.Builder, issuer.Aud()...),
 			"jwksUri", issuer.JWKS.URL,
 			"jwks", string(issuer.JWKS.Keys),
 			"fromHeaders", m.bearerHeaders("prefix"),

@@ -2,7 +2,6 @@ package config
 
 import (
 	"net"
-	"net/url"
 	"strconv"
 	"strings"
 )
@@ -76,9 +75,7 @@ func (c *Checker) auth(a *Auth) {
 	if len(a.JWT)+len(a.Tokens) == 0 && !c.Attempted(a.Pos, "jwt", "tokens") {
 		c.Errorf(a.Pos, "auth needs jwt or tokens; leave it out to serve anonymous callers")
 	}
-	for _, jwt := range a.JWT {
-		c.issuerKeys(jwt)
-	}
+	c.issuers(a)
 	first := map[string]Pos{}
 	for _, token := range a.Tokens {
 		if earlier, taken := first[token.Token.Value]; taken && c.Known(token.Token) {
@@ -87,19 +84,5 @@ func (c *Checker) auth(a *Auth) {
 		first[token.Token.Value] = token.Token.Pos
 		c.Matches("scopes", scopeForm, token.Scopes...)
 		c.object("claims", token.Claims)
-	}
-}
-
-func (c *Checker) issuerKeys(jwt *JWT) {
-	c.certificates("ca", jwt.CA)
-	var source *url.URL
-	switch {
-	case jwt.JWKS.URL != "":
-		source = c.WebURL("jwks", Text{jwt.JWKS.URL, jwt.JWKS.Pos})
-	case jwt.Discovers() && !c.Attempted(jwt.Pos, "jwks"):
-		source = c.WebURL("issuer (to discover the keys, since there is no jwks)", jwt.Issuer)
-	}
-	if jwt.CA.IsSet() && (jwt.JWKS.Keys != nil || source != nil && source.Scheme != "https") {
-		c.Errorf(jwt.CA.Pos, "ca has no effect unless the keys are fetched over https")
 	}
 }

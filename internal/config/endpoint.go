@@ -36,6 +36,8 @@ type Auth struct {
 	Pos    Pos
 	JWT    []*JWT         `key:"jwt" doc:"Issuers of JWTs."`
 	Tokens []*StaticToken `key:"tokens" doc:"Fixed bearer tokens."`
+
+	ImpliedScopes Map[[]Text] `key:"implied_scopes" doc:"For a scope, the others that its holders also have."`
 }
 
 // JWT is one issuer of tokens.
@@ -45,12 +47,15 @@ type JWT struct {
 	Audience     []Text `key:"audience,required" doc:"The aud claims to accept."`
 	JWKS         JWKS   `key:"jwks" doc:"The issuer's keys: a URL, a file or a JWK set. Default: discovered from the issuer's metadata."`
 	CA           File   `key:"ca" doc:"The authority that signs the certificate of the issuer and of its jwks URL. Default: the system's."`
-	ScopeClaim   Text   `key:"scope_claim" doc:"The claim that holds scopes."`
+	ScopeClaim   []Text `key:"scope_claim" doc:"The claims that hold scopes. Default: scope, else scp."`
 	SubjectClaim Text   `key:"subject_claim" doc:"The claim that names the caller. Default: sub."`
-}
 
-// Discovers reports whether the URL of the keys comes from the issuer's metadata.
-func (j *JWT) Discovers() bool { return j.JWKS.Pos == Pos{} }
+	AudienceClaim Text           `key:"audience_claim" doc:"The claim that audience is compared with, such as client_id. Default: aud."`
+	ScopePrefix   Text           `key:"scope_prefix" doc:"What the issuer's long scope names have before the file's, such as api://shop/."`
+	RequestScopes []Text         `key:"request_scopes" doc:"The scopes that clients are told to ask for. Default: those that the file uses."`
+	AllowIDTokens Bool           `key:"allow_id_tokens" doc:"Accept ID tokens too, for an issuer that has no other JWTs."`
+	Introspection *Introspection `key:"introspection" doc:"Ask the issuer about opaque tokens, and without jwks about its JWTs too."`
+}
 
 // JWKS is an issuer's keys: at a URL, or in Keys, whether they came from a file or stood inline.
 type JWKS struct {

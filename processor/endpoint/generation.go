@@ -41,6 +41,9 @@ func newGeneration(snapshot *compose.Snapshot, version, startKey string, registr
 		described: era.NewServer(outline, version),
 		replaced:  make(chan struct{}), idle: make(chan struct{}),
 	}
+	if g.auth != nil {
+		g.auth.Introspect = snapshot.Introspect
+	}
 	g.routes = routes(g)
 	g.users.Store(1)
 	return g

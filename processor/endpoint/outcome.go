@@ -88,7 +88,7 @@ func (r *request) present(op *compose.Request, reply compose.Reply) response {
 	case refusal != nil && refusal.Kind == compose.Forbidden && reply.Error != nil:
 		forbidden := response{status: http.StatusForbidden, err: reply.Error}
 		if len(refusal.Scopes) > 0 {
-			forbidden.header = r.x.gen.resource.ScopeChallenge(r.x.head, refusal.Scopes)
+			forbidden.header = r.x.gen.resource.ScopeChallenge(r.x.head, r.x.caller, refusal.Scopes)
 		}
 		return forbidden
 	case reply.Error != nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"time"
 
@@ -39,6 +40,7 @@ type issuerWatch struct {
 // watchIssuers lists a file's issuers, and returns once each new one that has no jwks has been asked
 // where its keys are, so that the first token finds them.
 func (g *gateway) watchIssuers(ctx context.Context, loaded *Loaded) {
+	g.addIntrospection(loaded)
 	var discovering sync.WaitGroup
 	for _, jwt := range envoy.Issuers(loaded.Tree) {
 		key := "issuer " + config.Fingerprint(jwt.Issuer, jwt.JWKS, jwt.CA)
@@ -56,6 +58,22 @@ func (g *gateway) watchIssuers(ctx context.Context, loaded *Loaded) {
 		})
 	}
 	discovering.Wait()
+}
+
+// addIntrospection lets a snapshot ask about tokens. The answers outlast a reload.
+func (g *gateway) addIntrospection(loaded *Loaded) {
+	jwt := loaded.Endpoint.Auth.Introspected()
+	if jwt == nil {
+		return
+	}
+	transport := func(ctx context.Context) (http.RoundTripper, error) {
+		return g.egress.IssuerTransport(ctx, jwt, jwt.Introspection.URL.Value)
+	}
+	key := "introspection " + config.Fingerprint(jwt.Issuer, jwt.Introspection, jwt.CA)
+	introspector, _ := lease.Hold(loaded.Options.Env.Lease, key, func() (*issuer.Introspector, error) { // it does not fail
+		return issuer.NewIntrospector(jwt, transport, g.health), nil
+	})
+	loaded.Introspect = introspector.Introspect
 }
 
 func (w *issuerWatch) watch(ctx context.Context, every time.Duration, checked func()) {

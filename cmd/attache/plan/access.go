@@ -81,6 +81,7 @@ func (p persona) grants(ctx context.Context, s *side) (map[Component][]string, e
 	if caller == nil {
 		return nil, nil
 	}
+	caller.Scopes = s.Endpoint.Auth.WithImplied(caller.Scopes)
 	grants := map[Component][]string{}
 	for _, kind := range compose.Kinds {
 		listing, err := s.Server.List(ctx, s.NewCall(caller), kind)

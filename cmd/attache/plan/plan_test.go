@@ -45,6 +45,11 @@ func TestCompare(t *testing.T) {
 			jwt + "tools: {name: get, static: 1, scope: [read, write]}", jwt + "tools: {name: get, static: 1, scope: read}",
 			"! any caller with a JWT: gains get (with scope read)|! the static token of ci: gains get", "access",
 		},
+		"an implied scope": {
+			jwt + "tools: {name: get, static: 1, scope: write}",
+			strings.Replace(jwt, "auth: {", "auth: {implied_scopes: {read: write}, ", 1) + "tools: {name: get, static: 1, scope: write}",
+			"! the static token of ci: gains get|! this file: endpoint.auth.implied_scopes added", "access",
+		},
 		"no more authentication": {
 			jwt + twoOf, twoOf,
 			"! anyone: gains get|! anyone: gains refund|this file: tokens from i for a (keys https://id.example.com/keys) no longer accepted", "access",

@@ -109,6 +109,8 @@ func (s *side) issuers() (facts []fact) {
 		keys := issuer.JWKS.URL
 		if issuer.Discovers() {
 			keys = "discovered"
+		} else if !issuer.HasKeys() {
+			keys = "replaced by introspection"
 		} else if keys == "" {
 			keys = fmt.Sprintf("%.8s", config.Fingerprint(issuer.JWKS.Keys))
 		}

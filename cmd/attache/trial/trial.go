@@ -26,6 +26,7 @@ func Caller(endpoint *config.Endpoint, claims jsontext.Value) *compose.Caller {
 		issuer = auth.JWT[max(slices.IndexFunc(auth.JWT, named), 0)]
 	}
 	caller.SetClaims(claims, issuer)
+	caller.Scopes = endpoint.Auth.WithImplied(caller.Scopes)
 	return caller
 }
 

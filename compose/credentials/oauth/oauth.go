@@ -5,19 +5,19 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"slices"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/oauthclient"
 )
 
-// Kinds is the two grants.
+// Kinds is the grants.
 var Kinds = []config.Kind{
 	config.KindOf[ClientCredentials](config.InCredentials, "client_credentials", "An OAuth token for attache itself."),
 	config.KindOf[TokenExchange](config.InCredentials, "token_exchange", "An OAuth token for each caller (RFC 8693)."),
+	config.KindOf[JWTBearer](config.InCredentials, "jwt_bearer", "An OAuth token on behalf of each caller (RFC 7523), as Entra gives."),
 }
 
 // Client is the keys of a client of a token endpoint.
@@ -29,7 +29,13 @@ type Client struct {
 	Scopes       []config.Text `key:"scopes" doc:"The scopes to ask for."`
 	Audience     config.Text   `key:"audience" doc:"The name of the service that the token is for."`
 	Resource     config.Text   `key:"resource" doc:"The URI of the service that the token is for (RFC 8707)."`
+
+	PrivateKeyJWT *oauthclient.KeySettings `key:"private_key_jwt" doc:"A key that the client signs with, in place of a secret."`
+	Parameters    config.Map[config.Text]  `key:"parameters" doc:"More parameters for the token request. An empty value removes one."`
 }
+
+// reserved are the parameters that say who the client and the caller are.
+var reserved = []string{"client_id", "client_secret", "client_assertion", "client_assertion_type", "assertion", "subject_token"}
 
 var resourceForm = config.NewForm(`^[A-Za-z][A-Za-z0-9+.-]*:[^#\s]+$`, "an absolute URI with no fragment")
 
@@ -38,6 +44,14 @@ func (c *Client) Check(checker *config.Checker) {
 	checker.Requests(c.Pos)
 	checker.WebURL("token_url", c.TokenURL)
 	checker.Matches("resource", resourceForm, c.Resource)
+	if c.PrivateKeyJWT != nil {
+		checker.AtMostOne(config.Key("client_secret", c.ClientSecret.Pos), config.Key("private_key_jwt", c.PrivateKeyJWT.Pos))
+	}
+	for _, parameter := range c.Parameters {
+		if slices.Contains(reserved, parameter.Key.Value) {
+			checker.Errorf(parameter.Key.Pos, "parameters: attache sets %s itself", parameter.Key.Value)
+		}
+	}
 }
 
 // Reaches implements config.Reacher.
@@ -55,10 +69,7 @@ type ClientCredentials struct {
 
 // Compile implements credentials.SourceSettings.
 func (s *ClientCredentials) Compile(_ context.Context, env *compose.Env) credentials.Source {
-	env.CheckReach("token_url", s.TokenURL)
-	return credentials.Source{Fetch: func(ctx context.Context, r *compose.Request) (jsontext.Value, time.Duration, error) {
-		return requestToken(ctx, env, r.TraceContext, &s.Client, url.Values{"grant_type": {"client_credentials"}})
-	}}
+	return s.source(env, url.Values{"grant_type": {"client_credentials"}}, "")
 }
 
 // TokenExchange is the keys under token_exchange.
@@ -70,17 +81,18 @@ const accessTokenType = "urn:ietf:params:oauth:token-type:access_token"
 
 // Compile implements credentials.SourceSettings.
 func (s *TokenExchange) Compile(_ context.Context, env *compose.Env) credentials.Source {
-	env.CheckReach("token_url", s.TokenURL)
-	missing := &credentials.MissingError{Message: "this server acts with the caller's own access token, and the request has none"}
-	fetch := func(ctx context.Context, r *compose.Request) (jsontext.Value, time.Duration, error) {
-		if r.Caller.Token == "" {
-			return nil, 0, missing
-		}
-		return requestToken(ctx, env, r.TraceContext, &s.Client, url.Values{
-			"grant_type":    {"urn:ietf:params:oauth:grant-type:token-exchange"},
-			"subject_token": {r.Caller.Token}, "subject_token_type": {accessTokenType},
-			"requested_token_type": {accessTokenType},
-		})
-	}
-	return credentials.Source{Fetch: fetch, PerCaller: true, Missing: missing}
+	return s.source(env, url.Values{
+		"grant_type":         {"urn:ietf:params:oauth:grant-type:token-exchange"},
+		"subject_token_type": {accessTokenType}, "requested_token_type": {accessTokenType},
+	}, "subject_token")
+}
+
+// JWTBearer is the keys under jwt_bearer.
+type JWTBearer struct {
+	Client `definition:"OAuthClient"`
+}
+
+// Compile implements credentials.SourceSettings. Entra needs requested_token_use, and RFC 6749 has others ignore it.
+func (s *JWTBearer) Compile(_ context.Context, env *compose.Env) credentials.Source {
+	return s.source(env, url.Values{"grant_type": {"urn:ietf:params:oauth:grant-type:jwt-bearer"}, "requested_token_use": {"on_behalf_of"}}, "assertion")
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,9 +27,14 @@ var (
 
 // Authenticator tells who a caller is from what the file accepts and what Envoy verified.
 type Authenticator struct {
-	issuers []*config.JWT
-	tokens  []staticToken
-	health  *health.Registry
+	// Introspect asks the issuer that has introspection, if there is one, as compose.Snapshot.Introspect does.
+	Introspect func(token string) (jsontext.Value, error)
+
+	auth         *config.Auth
+	introspected *config.JWT
+	issuers      []*config.JWT
+	tokens       []staticToken
+	health       *health.Registry
 }
 
 type staticToken struct {
@@ -45,7 +49,7 @@ func NewAuthenticator(auth *config.Auth, registry *health.Registry) *Authenticat
 	if auth == nil {
 		return nil
 	}
-	a := &Authenticator{issuers: auth.JWT, health: registry}
+	a := &Authenticator{auth: auth, introspected: auth.Introspected(), issuers: auth.JWT, health: registry}
 	for _, token := range auth.Tokens {
 		a.tokens = append(a.tokens, staticToken{
 			sha256.Sum256([]byte(token.Token.Value)), token.Sub.Value, config.Values(token.Scopes), token.Claims.JSON(),
@@ -57,6 +61,16 @@ func NewAuthenticator(auth *config.Auth, registry *health.Registry) *Authenticat
 // Identify returns the caller, and when their token expires, if it does. A nil Authenticator
 // accepts everyone. The error's text is fit for a challenge.
 func (a *Authenticator) Identify(head *transport.Head) (caller *compose.Caller, expiry time.Time, err error) {
+	if caller, expiry, err = a.identify(head); err != nil {
+		return nil, expiry, err
+	}
+	if a != nil {
+		caller.Scopes = a.auth.WithImplied(caller.Scopes)
+	}
+	return caller, expiry, nil
+}
+
+func (a *Authenticator) identify(head *transport.Head) (caller *compose.Caller, expiry time.Time, err error) {
 	authorization := head.Header["authorization"]
 	caller = &compose.Caller{Peer: head.Peer, Token: bearer(authorization)}
 	if a == nil {
@@ -81,6 +95,9 @@ func (a *Authenticator) Identify(head *transport.Head) (caller *compose.Caller, 
 		return nil, expiry, errNoToken
 	case caller.Token == "":
 		return nil, expiry, errSeveralTokens
+	case a.introspects(caller.Token):
+		expiry, err = a.introspect(caller)
+		return caller, expiry, err
 	case len(head.Claims) == 0 && a.awaitsKeys(caller.Token, head.TokenFault):
 		return nil, expiry, errKeysUnavailable
 	case len(head.Claims) == 0 && head.TokenFault != "" && strings.Count(caller.Token, ".") == 2:
@@ -134,9 +151,8 @@ func (a *Authenticator) readClaims(claims map[string]any, caller *compose.Caller
 	if !ok {
 		return expiry, errors.New("the token has no exp claim")
 	}
-	const farFuture = 1 << 40
-	if expiry = time.Unix(int64(min(exp, farFuture)), 0); !time.Now().Before(expiry) {
-		return expiry, errors.New("the token has expired")
+	if expiry, err = checkExpiry(exp); err != nil {
+		return expiry, err
 	}
 
 	var exact any = claims
@@ -147,27 +163,18 @@ func (a *Authenticator) readClaims(claims map[string]any, caller *compose.Caller
 	if err != nil {
 		return expiry, errors.New("the token's claims cannot be read")
 	}
-	// Callers with no name would share their quotas, sessions and tasks.
-	if caller.SetClaims(encoded, issuer); caller.ID() == "" {
-		return expiry, fmt.Errorf("the token has no %s claim", issuer.SubjectClaim.Or("sub"))
-	}
-	return expiry, nil
+	return expiry, accept(caller, encoded, issuer)
 }
 
 func (a *Authenticator) findIssuer(claims map[string]any) (*config.JWT, error) {
-	audiences, isList := claims["aud"].([]any)
-	if !isList {
-		audiences = []any{claims["aud"]}
-	}
 	err := errors.New("the token is from another issuer")
 	for _, issuer := range a.issuers {
-		if claims["iss"] != issuer.Issuer.Value {
+		if claims["iss"] != issuer.Issuer.Value || !issuer.HasKeys() {
 			continue
 		}
-		if slices.ContainsFunc(issuer.Audience, func(want config.Text) bool { return slices.Contains(audiences, any(want.Value)) }) {
+		if err = checkAudience(claims, issuer); err == nil {
 			return issuer, nil
 		}
-		err = errors.New("the token is for another audience")
 	}
 	return nil, err
 }

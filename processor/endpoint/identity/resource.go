@@ -29,7 +29,7 @@ func (r Resource) Challenge(head *transport.Head, err error) (status int, header
 	switch {
 	case errors.Is(err, errNoToken):
 		return status, r.challenge(head, r.scopes())
-	case errors.Is(err, errKeysUnavailable):
+	case errors.Is(err, errKeysUnavailable), errors.Is(err, errIntrospectionUnavailable):
 		return http.StatusServiceUnavailable, []transport.Field{{Name: "retry-after", Value: "5"}}
 	case errors.Is(err, errSeveralTokens):
 		status, code = http.StatusBadRequest, "invalid_request"
@@ -38,8 +38,8 @@ func (r Resource) Challenge(head *transport.Head, err error) (status int, header
 }
 
 // ScopeChallenge returns the headers that ask a caller for a token with more scopes.
-func (r Resource) ScopeChallenge(head *transport.Head, scopes []string) []transport.Field {
-	return r.challenge(head, scopes, param("error", "insufficient_scope"))
+func (r Resource) ScopeChallenge(head *transport.Head, caller *compose.Caller, needed []string) []transport.Field {
+	return r.challenge(head, r.stepUpScopes(caller, needed), param("error", "insufficient_scope"))
 }
 
 func (r Resource) challenge(head *transport.Head, scopes []string, params ...string) []transport.Field {
@@ -68,17 +68,6 @@ func (r Resource) url(scheme, host string) *url.URL {
 		return public
 	}
 	return &url.URL{Scheme: cmp.Or(scheme, "http"), Host: host, Path: r.Endpoint.Path.Or("/mcp")}
-}
-
-// scopes leaves out offline_access, which concerns the client and not the resource.
-func (r Resource) scopes() []string {
-	var names []string
-	for _, scope := range r.Outline.Scopes {
-		if scope.Name != "offline_access" {
-			names = append(names, scope.Name)
-		}
-	}
-	return names
 }
 
 // ServeHTTP serves the metadata to every origin: it is public, and a browser needs it before it has a token.
