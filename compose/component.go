@@ -67,12 +67,19 @@ type Component struct {
 	InstanceOf string
 	// Digest changes when a reload changes a declared resource's content or how it is fetched.
 	Digest string
+	// PerCaller says why a declared component's result can depend on who asks, if it can. Outline.PerCaller adds to it.
+	PerCaller string
+	// Indirect marks a component whose work calls other tools or reads the caller's flow labels, so
+	// that filters have a part in its result.
+	Indirect bool
 	// Task is whether a declared tool runs as a task for a client that takes them.
 	Task bool
 	// Forwards marks a tool that only passes its call on to another, which is audited and counted in its place.
 	Forwards bool
 	// Connects marks the tool that connects an account, which is listed in place of an upstream's own.
 	Connects bool
+	// Pinned marks a tool that is listed under every kind of discovery.
+	Pinned bool
 	// Unlisted marks a URI that an upstream may serve although it does not list it.
 	Unlisted bool
 	// Untagged marks a tool past the number of an upstream's that may name a stat.

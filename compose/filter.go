@@ -32,6 +32,8 @@ type Filter struct {
 	Stages
 	// Timeout, where set, bounds the gates and the component together.
 	Timeout time.Duration
+	// Tools are served by the endpoint beside the others, wherever the filter stands. No filter sees them.
+	Tools []Entry
 
 	// Labels reports what the filter knows of a caller, for Request.Labels.
 	Labels func(ctx context.Context, caller *Caller) (Labels, error)
@@ -49,12 +51,15 @@ type Stages struct {
 	Release func(context.Context, *Use)
 	// Send runs on a request that no filter has refused, and may change Client.
 	Send Stage
-	// Around runs in place of the component, which it may run by calling next.
+	// Around runs in place of the component, which it may run by calling next. It may first change Client and Params.
 	Around func(ctx context.Context, u *Use, next func(context.Context) (*Result, error)) (*Result, error)
 	// After runs on the way out of a request that was sent, and may change Result. With SeesErrors
 	// it also runs on one that failed, and may change Err.
 	After      Stage
 	SeesErrors bool
+	// Fit runs last, on what has passed every After, and only for the filter whose After set the
+	// lowest MaxTokens. It may change Result.
+	Fit func(context.Context, *Use)
 }
 
 // Stage is one thing that a filter does to a request. An error stops the request.
@@ -92,11 +97,15 @@ type Use struct {
 	Nested bool
 	// Args is the arguments as they stand at this stage.
 	Args jsontext.Value
-	// Client is, in Send, whom the component will talk to.
+	// Client is, in Send and Around, whom the component will talk to.
 	Client Client
+	// Params is, in Around, the request's Params as the component will get them.
+	Params jsontext.Value
 	// Result and Err are, in After, how the request ended.
 	Result *Result
 	Err    error
+	// MaxTokens is set by an After that wants its Fit to run.
+	MaxTokens int
 
 	// Applied is set by the filter once its condition has held, and Unsure where that could not be told.
 	Applied, Unsure bool

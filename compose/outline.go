@@ -21,6 +21,8 @@ type Outline struct {
 	Servers []string
 	// Accounts are those that callers may connect, for this server and the ones below it.
 	Accounts []Account
+	// PerCaller says, by server, why any of its results can depend on who asks, where that is so.
+	PerCaller map[string]string
 	// Declared holds, by Kind, the components known at load, whoever may see them.
 	Declared [len(Kinds)][]*Component
 	// Open says, by Kind, whether there may be more at run time.
@@ -43,6 +45,14 @@ func (o *Outline) InstructionsFor(ctx context.Context, call *Call) string {
 
 // Has reports whether the server may ever list a component of the kind.
 func (o *Outline) Has(kind Kind) bool { return o.Open[kind] || len(o.Declared[kind]) > 0 }
+
+// NotePerCaller adds to PerCaller.
+func (o *Outline) NotePerCaller(server, why string) {
+	if o.PerCaller == nil {
+		o.PerCaller = map[string]string{}
+	}
+	o.PerCaller[server] = why
+}
 
 // Scope is an OAuth scope with what it allows.
 type Scope struct{ Name, Description string }

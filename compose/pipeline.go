@@ -57,7 +57,10 @@ func (p *pipeline) run(ctx context.Context, server Server) (*Result, error) {
 		p.rememberSent()
 		return nil, err
 	}
-	return p.filterOutbound(ctx, result, err)
+	if result, err = p.filterOutbound(ctx, result, err); err != nil {
+		return nil, err
+	}
+	return p.fit(ctx, result), nil
 }
 
 // resolve finds the component. One that a filter hides from the caller is not found.
@@ -237,7 +240,12 @@ func (p *pipeline) runComponent(ctx context.Context) (*Result, error) {
 		if u := &p.uses[i]; u.Filter.Around != nil {
 			next := handle
 			handle = func(ctx context.Context, r *Request) (*Result, error) {
-				return u.Filter.Around(ctx, u, func(ctx context.Context) (*Result, error) { return next(ctx, r) })
+				u.Client, u.Params = r.Client, r.Params
+				return u.Filter.Around(ctx, u, func(ctx context.Context) (*Result, error) {
+					inner := *r
+					inner.Client, inner.Params = u.Client, u.Params
+					return next(ctx, &inner)
+				})
 			}
 		}
 	}
@@ -264,4 +272,21 @@ func (p *pipeline) filterOutbound(ctx context.Context, result *Result, err error
 		return nil, err
 	}
 	return renameResult(p.route.Hops[renamed:], result), nil
+}
+
+// fit has the tightest budget shorten the result. It comes after every filter, wherever it stands
+// among them, so that they judge the whole result and it keeps nothing that they would have removed.
+func (p *pipeline) fit(ctx context.Context, result *Result) *Result {
+	var tightest *Use
+	for i := range p.uses {
+		if u := &p.uses[i]; u.MaxTokens > 0 && (tightest == nil || u.MaxTokens < tightest.MaxTokens) {
+			tightest = u
+		}
+	}
+	if tightest == nil {
+		return result
+	}
+	tightest.Result = result
+	tightest.Filter.Fit(ctx, tightest)
+	return tightest.Result
 }

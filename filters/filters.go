@@ -10,6 +10,8 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/filters/approval"
+	"github.com/attache-mcp/attache/filters/budget"
+	"github.com/attache-mcp/attache/filters/cache"
 	"github.com/attache-mcp/attache/filters/content"
 	"github.com/attache-mcp/attache/filters/flow"
 	"github.com/attache-mcp/attache/filters/hook"
@@ -45,6 +47,8 @@ var Kinds = []Kind{
 	{"approval", "Asks the person behind the client before a tool runs.", func() Settings { return &approval.Settings{} }},
 	{"hook", "Runs a script before or after a request.", func() Settings { return &hook.Settings{} }},
 	{"webhook", "Asks an outside service before or after a call.", func() Settings { return &webhook.Settings{} }},
+	{"budget", "Replaces a large result with a preview, and keeps the rest for read_result.", func() Settings { return &budget.Settings{} }},
+	{"cache", "Keeps the results of read-only tools and of resources.", func() Settings { return &cache.Settings{} }},
 }
 
 // Decode reads one entry of a filters list. It returns no Settings where the entry has a fault,
@@ -90,7 +94,10 @@ func Compile(_ context.Context, env *compose.Env, scripts *script.Pool, outline 
 			Env: env, Scripts: scripts, Outline: outline,
 			Kind: entry.Kind.Value, Pos: entry.Kind.Pos, Shared: shared, ID: fmt.Sprintf("%s:%d", id, alike[id]),
 		}
-		compiled = append(compiled, r.Filter(own.Compile(r)))
+		behavior := own.Compile(r)
+		if compiled = append(compiled, r.Filter(behavior)); behavior.Unselected != nil {
+			compiled = append(compiled, *behavior.Unselected)
+		}
 	}
 	return compiled
 }

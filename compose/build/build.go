@@ -25,13 +25,16 @@ type Options struct {
 	Filters func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter
 	// StandIn, where set, returns what takes the place of the other side of env.Server's remote source.
 	StandIn func(env *compose.Env) compose.Server
+
+	// filterTools are the tools that the tree's filters have brought so far.
+	filterTools []compose.Entry
 }
 
 // Snapshot compiles Env.Tree. Faults go to Env.Problems, and if there is one, the snapshot must not be used.
 func Snapshot(ctx context.Context, options Options) *compose.Snapshot {
 	tree := options.Env.Tree
 	server, filters := options.server(ctx, tree.Root)
-	snapshot := &compose.Snapshot{Server: server, Endpoint: tree.Endpoint, Secrets: tree.Secrets, Filters: filters}
+	snapshot := &compose.Snapshot{Server: options.withFilterTools(server), Endpoint: tree.Endpoint, Secrets: tree.Secrets, Filters: filters}
 	if tree.Endpoint.Discovery.Value == "search" {
 		snapshot.Server = search.New(snapshot, tree.Root)
 	}

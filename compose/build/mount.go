@@ -49,6 +49,9 @@ func compileOverride(env *compose.Env, file *config.Override) mount.Override {
 	if file.Description.IsSet() {
 		override.Members = override.Members.With("description", rawjson.String(file.Description.Value))
 	}
+	if file.Response != nil { // the result no longer fits the schema
+		override.Members = append(override.Members, rawjson.Member{Key: "outputSchema"})
+	}
 	for _, argument := range file.Arguments.Members {
 		override.Fixed = append(override.Fixed, argument.Key.Value)
 	}

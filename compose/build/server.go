@@ -20,6 +20,9 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	creds := credentials.New(ctx, env)
 	own, link := declared.Compile(ctx, env, declared.Options{Scripts: o.Scripts, Credentials: creds, Self: func() compose.Server { return whole }})
 	parts := mount.Parts{Outline: outline(file, own.Outline()), TTL: file.TTL.Or(compose.Forever), Own: []compose.Server{own}}
+	if creds.PerCaller() {
+		parts.Outline.NotePerCaller(env.Name(), "its credentials differ by caller")
+	}
 	for _, block := range file.Sources {
 		if served, ok := block.Value.(source.Served); ok {
 			parts.Own = append(parts.Own, served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn}))
@@ -27,7 +30,7 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	}
 	for _, mounted := range file.Mounts {
 		inner, _ := o.server(ctx, mounted.Server)
-		parts.Mounts = append(parts.Mounts, compileMount(env, mounted, inner))
+		parts.Mounts = append(parts.Mounts, compileMount(env, mounted, shapeResults(env, o.Scripts, mounted, inner)))
 	}
 	scoped := mount.Select(mount.Merge(parts, env.Problems), mount.Selection{Scopes: config.Values(file.Scope)})
 	checkApps(env, scoped.Outline(), parts)
@@ -37,6 +40,7 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 
 	filters := slices.Concat(statusFilter(env), o.Filters(ctx, env, o.Scripts, scoped.Outline()), timeoutFilter(env))
 	whole = compose.Filtered(scoped, filters)
+	o.noteFilterTools(filters)
 	link()
 	return whole, filters
 }

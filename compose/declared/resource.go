@@ -69,6 +69,9 @@ func (c *compiler) resource(ctx context.Context, source *config.Resource) (compo
 	if source.Action != nil || source.Steps != nil {
 		component.Digest = config.Fingerprint(component.Digest, c.env.Server.Defaults)
 	}
+	if r.work != nil {
+		r.work.describe(component)
+	}
 	entry := compose.Entry{Component: component, Handle: r.handle}
 	if r.uri == nil {
 		return entry, nil

@@ -65,6 +65,7 @@ func (c *compiler) tool(ctx context.Context, source *config.Tool) compose.Entry 
 	})
 	component.Version, component.Task = source.Version.Value, t.task
 	component.Prepare, component.Former = t.input.Prepare, declaredFormer(component.Def, input, t.output)
+	t.work.describe(component)
 	return compose.Entry{Component: component, Handle: t.call}
 }
 

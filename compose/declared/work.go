@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/compose/steps"
@@ -40,6 +42,7 @@ type value struct {
 }
 
 func (c *compiler) work(ctx context.Context, owner steps.Owner, source *config.Work, longest time.Duration) *work {
+	owner.Scope.Whole = &template.Reads{}
 	w := &work{plan: c.planner.Compile(ctx, owner, source)}
 	w.static = template.CompileJSON(c.env, owner.Scope, source.Static)
 	w.scope = w.plan.Scope()
@@ -54,6 +57,22 @@ func (c *compiler) work(ctx context.Context, owner steps.Owner, source *config.W
 }
 
 func (w *work) isShaped() bool { return w.template != nil || w.script != nil }
+
+// describe tells a component what its result rests on besides its arguments. Call it once all its
+// templates are compiled.
+func (w *work) describe(component *compose.Component) {
+	switch reads := w.scope.Whole; {
+	case reads.Roots&(template.Principal|template.MCP) != 0:
+		component.PerCaller = "a template reads principal"
+	case reads.Roots&template.Request != 0:
+		component.PerCaller = "a template reads request.headers"
+	case w.script != nil:
+		component.PerCaller = "its script can read principal"
+	}
+	readsLabels := func(path []string) bool { return path[0] == "mcp" && (len(path) == 1 || path[1] == "session") }
+	component.Indirect = w.plan.CallsTools() || slices.ContainsFunc(w.scope.Whole.Paths, readsLabels)
+	*w.scope.Whole = template.Reads{} // a file may have thousands of tools
+}
 
 // do returns the value. Even where it fails, that holds the run.
 func (w *work) do(ctx context.Context, vars *template.Vars) (v value, err error) {

@@ -88,6 +88,9 @@ func absorb(o, part *compose.Outline) {
 			o.Servers = append(o.Servers, name)
 		}
 	}
+	for name, why := range part.PerCaller {
+		o.NotePerCaller(name, why)
+	}
 	for kind, open := range part.Open {
 		o.Open[kind] = o.Open[kind] || open
 	}

@@ -52,6 +52,12 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 	if p.outline.Open[compose.Tool] && p.outline.Open[compose.Resource] {
 		p.outline.Extensions = p.outline.Extensions.With(mcp.ExtensionApps, jsontext.Value("{}"))
 	}
+	switch {
+	case options.Credentials.PerCaller():
+		p.outline.NotePerCaller(env.Name(), "its upstream gets each caller's own credentials")
+	case file.Command == nil && (options.Protocol == "" || !options.Protocol.Modern()):
+		p.outline.NotePerCaller(env.Name(), "its upstream may keep a session for each caller, unless protocol is "+string(mcp.Revision20260728))
+	}
 	if file.Instructions.Value {
 		p.outline.LiveInstructions = p.instructions
 	}

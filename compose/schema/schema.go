@@ -66,6 +66,9 @@ func MustCompile(document string) *Schema {
 	return compiled
 }
 
+// Parse compiles a schema that a definition lists.
+func Parse(document jsontext.Value) (*Schema, error) { return compile(document) }
+
 func compile(document jsontext.Value) (*Schema, error) {
 	s := &Schema{document: document, room: config.DefaultLimits().Request}
 	decoded, err := decode(WithoutRepeats(document)) // older drafts forbid a repeat

@@ -189,6 +189,9 @@ func describeCycle(names []string, cycle []int) string {
 // Scope returns what a template sees once the steps have run.
 func (p *Plan) Scope() template.Scope { return p.scope }
 
+// CallsTools reports whether any step calls a tool.
+func (p *Plan) CallsTools() bool { return p.calls != nil }
+
 func (p *Plan) names() []string {
 	var names []string
 	for _, s := range p.steps {

@@ -73,12 +73,16 @@ type Scope struct {
 	Steps, Params []string
 	// BodyOnly are the steps that make no single request, and so expose only a body or an error.
 	BodyOnly []string
+	// ResponseBodyOnly says the same of response.
+	ResponseBodyOnly bool
 	// Args are the arguments that are declared. Others may be sent, so only a near miss is reported.
 	Args []string
 	// Reads, where set, gathers what everything compiled under the scope reads.
 	Reads *Reads
 	// ArgsRead, where set, gathers the arguments that a whole tool reads. Unlike Reads, no step replaces it.
 	ArgsRead *ArgsRead
+	// Whole, where set, gathers what a whole tool or resource reads. No step replaces it either.
+	Whole *Reads
 }
 
 // ArgsRead is the arguments that are read by name, and whether args is also taken as a whole.
@@ -159,6 +163,9 @@ func (c *compiler) errorf(format string, args ...any) {
 func (c *compiler) finish() Reads {
 	if c.scope.Reads != nil {
 		c.scope.Reads.Add(c.reads)
+	}
+	if c.scope.Whole != nil {
+		c.scope.Whole.Add(c.reads)
 	}
 	return c.reads
 }
@@ -255,6 +262,9 @@ func (c *compiler) readHeader(name string) {
 
 func (c *compiler) checkKeys(owner string, keys []string) {
 	shape := owner
+	if owner == "response" && c.scope.ResponseBodyOnly {
+		shape = "steps.**"
+	}
 	if owner == "steps" {
 		if shape = "steps.*"; slices.Contains(c.scope.BodyOnly, keys[0]) {
 			shape = "steps.**"

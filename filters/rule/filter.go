@@ -24,7 +24,7 @@ func (r *Rule) Filter(behavior Behavior) compose.Filter {
 	f.compileSelectors()
 
 	f.compiled = compose.Filter{
-		Server: r.Env.Name(), Kind: r.Kind, Rule: r.Shared.Name.Value, ID: r.ID,
+		Server: r.Env.Name(), Kind: r.Kind, Rule: r.Shared.Name.Value, ID: r.ID, Tools: f.Tools,
 		Selects: f.selectsRequest, Nested: r.Shared.Nested.Or(f.Nested), Labels: f.Labels, WholeList: f.List != nil && !r.Warns(),
 	}
 	if f.Admit != nil {

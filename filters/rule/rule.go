@@ -49,6 +49,10 @@ type Behavior struct {
 	// Nested and Labels are as in compose.Filter.
 	Nested bool
 	Labels func(context.Context, *compose.Caller) (compose.Labels, error)
+	// Tools is as in compose.Filter.
+	Tools []compose.Entry
+	// Unselected, where set, is a second filter, to which the mode and the selectors do not apply.
+	Unselected *compose.Filter
 }
 
 // Using is the operations that use a component. A completion only describes one.

@@ -14,7 +14,7 @@ type Settings struct {
 	Annotations *config.Hints `key:"annotations" doc:"The hints of the tools that it applies to, such as {destructiveHint: true}."`
 	Principals  []Principal   `key:"principals" doc:"The callers that it applies to."`
 	When        config.Code   `key:"when" doc:"CEL: the filter applies where this is true."`
-	Nested      config.Bool   `key:"nested" doc:"Whether it also sees the calls that mounted workflows make. Default: false, but true for flow."`
+	Nested      config.Bool   `key:"nested" doc:"Whether it also sees the calls that mounted workflows make. Default: false, but true for flow and cache."`
 
 	UnmatchedGlobs config.Text `key:"unmatched_globs" enum:"error,warn" doc:"What a glob that can match nothing is at load. Default: error."`
 }

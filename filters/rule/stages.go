@@ -27,7 +27,7 @@ func (f *filter) selectsRequest(r *compose.Request, component *compose.Component
 func (f *filter) requestStages() compose.Stages {
 	stages := compose.Stages{
 		Before: f.conditional(f.Before), Judge: f.conditional(f.Judge), Gate: f.conditional(f.Gate),
-		Release: f.Release, SeesErrors: f.SeesErrors,
+		Release: f.Release, SeesErrors: f.SeesErrors, Fit: f.Fit,
 	}
 	if f.Send != nil {
 		stages.Send = func(ctx context.Context, u *compose.Use) error {

@@ -19,6 +19,8 @@ type work struct {
 	Catalog string
 	// Pruned tools have an output schema, and Proxied ones belong to another MCP server.
 	Pruned, Proxied bool
+	// Cached tools are read-only and behind a cache, so that every call but the first is a hit.
+	Cached bool
 	// JWKS is where the keys of a governed call are: in a "file" or at a "url".
 	JWKS string
 }
@@ -32,6 +34,7 @@ var works = []*work{
 	{name: "small", title: "A validated call, 1 KB reply", servers: everyone, Tools: 10, Catalog: "small"},
 	{name: "governed", title: "With a JWT, RBAC, a quota, CEL and audit", servers: alone, Tools: 10, Catalog: "small", JWKS: "file"},
 	{name: "governed-url", title: "The same, with the keys at a URL", servers: alone, Tools: 10, Catalog: "small", JWKS: "url"},
+	{name: "cached", title: "1 KB, from the cache", servers: alone, Tools: 10, Catalog: "small", Cached: true},
 	{name: "many", title: "1 KB, among 10,000 tools", servers: alone, Tools: 10_000, Catalog: "small"},
 	{name: "proxied", title: "1 KB, proxied", servers: alone, Catalog: "small", Proxied: true},
 	{name: "large", title: "A 100 KB reply, passed through", servers: everyone, Tools: 10, Catalog: "large"},
@@ -60,6 +63,7 @@ var targets = []target{
 	{"1 KB call, against FastMCP", "small/attache", "small/fastmcp", 1},
 	{"Governed call, against the plain one", "governed/attache", "small/attache", 1.3},
 	{"The same, with the keys at a URL", "governed-url/attache", "small/attache", 1.3},
+	{"Cache hit, against the plain call", "cached/attache", "small/attache", 1},
 	{"100 KB reply, against the floor", "large/attache", "large/floor", 1.25},
 	{"100 KB reply, against the SDK server", "large/attache", "large/sdk", 1.0 / 3},
 	{"100 KB pruned, against the SDK server", "pruned/attache", "pruned/sdk", 0.5},

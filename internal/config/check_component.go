@@ -87,7 +87,11 @@ func (c *Checker) work(pos Pos, what string, w *Work, limit timeLimit, others ..
 		c.Needs(step.Pos, Key("for_each", step.ForEach.Pos), Key("concurrency", step.Concurrency.Pos))
 		c.Blocks(step.Action)
 	}
-	if r := w.Response; r != nil {
+	c.response(w.Response)
+}
+
+func (c *Checker) response(r *Response) {
+	if r != nil {
 		c.ExactlyOne(r.Pos, "response", Key("template", r.Template.Pos), Key("js", r.JS.Pos), Key("lua", r.Lua.Pos))
 	}
 }

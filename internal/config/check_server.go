@@ -97,5 +97,6 @@ func (c *Checker) mount(m *Mount) {
 		c.annotations(override.Annotations)
 		c.Scopes(override.Scope)
 		c.object("arguments", override.Arguments.Data)
+		c.response(override.Response)
 	}
 }

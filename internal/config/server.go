@@ -100,6 +100,8 @@ type Override struct {
 	Annotations Data   `key:"annotations" doc:"The hints to list."`
 	Scope       []Text `key:"scope" doc:"Further scopes that the tool requires."`
 	Arguments   Shape  `key:"arguments" doc:"Templates that replace arguments, which leave the listed schema."`
+
+	Response *Response `key:"response" doc:"Shapes the tool's result, which it reads as response.body."`
 }
 
 // Exposure is true, false or {only, except}. The zero value exposes everything.

@@ -15,6 +15,7 @@ import (
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/secret"
 )
 
 // Kinds is the tool step.
@@ -70,8 +71,8 @@ func (t *toolCall) Do(ctx context.Context, in steps.Input, out *steps.Outcome) e
 	if refusal, ok := errors.AsType[*compose.Refusal](err); ok && refusal.Kind == compose.NotFound {
 		return fmt.Errorf("unknown tool %q", t.name.Value)
 	}
-	if err == nil && result.IsError() {
-		err = &toolError{rest.Excerpt(textOf(result), &r.Secrets), result.Cause}
+	if err == nil {
+		out.Body, err = Value(result, &r.Secrets)
 	}
 	if err != nil {
 		return fmt.Errorf("tool %q: %w", t.name.Value, err)
@@ -80,8 +81,15 @@ func (t *toolCall) Do(ctx context.Context, in steps.Input, out *steps.Outcome) e
 		route, err := self.Resolve(ctx, r.Call, compose.Tool, t.name.Value)
 		out.Writes.Done = err != nil || !route.Component.ReadOnly()
 	}
-	out.Body = bodyOf(result)
 	return nil
+}
+
+// Value returns a tool's result as a step sees it. An isError result is an error.
+func Value(result *compose.Result, secrets *secret.Set) (rest.Body, error) {
+	if result.IsError() {
+		return rest.Body{}, &toolError{rest.Excerpt(textOf(result), secrets), result.Cause}
+	}
+	return bodyOf(result), nil
 }
 
 // toolError is a tool's isError result. It says what the result does, which filters may have
