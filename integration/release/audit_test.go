@@ -27,7 +27,7 @@ func TestAuditRecordsKeepTheirFields(t *testing.T) {
 	}
 	log := read(t, s.Dir, "audit.ndjson")
 	got := slices.Collect(strings.Lines(log))
-	want := slices.Collect(strings.Lines(sample(t, "audit.ndjson", func() string { return log })))
+	want := slices.Collect(strings.Lines(sample(t, "audit.jsonl", func() string { return log })))
 	if len(got) != len(want) {
 		t.Fatalf("got %d records, want %d:\n%s", len(got), len(want), log)
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -167,5 +168,6 @@ func renew(t *testing.T, token string, binding ...string) string {
 	if binding[0] == "task" { // its time of creation follows
 		binary.BigEndian.PutUint64(plain[8:], uint64(time.Now().UnixMilli()))
 	}
+	plain = regexp.MustCompile(`"asked":"[^"]*"`).ReplaceAll(plain, fmt.Appendf(nil, `"asked":%q`, time.Now().Format(time.RFC3339)))
 	return base64.RawURLEncoding.EncodeToString(aead.Seal(nil, nil, plain, bound))
 }
