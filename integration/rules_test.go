@@ -25,7 +25,8 @@ func TestRulesReachWhatTheyShould(t *testing.T) {
 		}
 		harness.JSON(answer)(w, r)
 	})
-	g := harness.Run(t, guard.Keys()+`
+	g := harness.Run(t, `
+egress: {hosts: ["`+guard.Host+`"], allow_private: true}
 endpoint:
   auth:
     tokens:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/health"
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -184,7 +185,7 @@ func (s *service) grant(ctx context.Context, r *compose.Request) (_ *Grant, err 
 			err = errors.New("credentials: internal error")
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, FetchTimeout)
+	ctx, cancel := context.WithTimeout(outbound.WithCallID(ctx, r.ID), FetchTimeout)
 	defer cancel()
 	asked := time.Now()
 	answer, life, err := s.Fetch(ctx, r)
