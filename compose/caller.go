@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +39,7 @@ func (c *Caller) SetClaims(claims jsontext.Value, issuer *config.JWT) {
 	if c.Subject = rawjson.Text(subject); subject.Kind() == '0' {
 		c.Subject = string(subject)
 	}
-	c.Issuer, c.Claims, c.Scopes = issuer.Issuer.Value, claims, nil
+	c.Issuer, c.Claims, c.Scopes = cmp.Or(issuer.Provider, issuer.Issuer.Value), claims, nil
 	if len(issuer.ScopeClaim) == 0 {
 		c.Scopes = GrantedScopes(claims)
 	}

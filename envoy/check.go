@@ -28,7 +28,7 @@ func Check(tree *config.Tree, version Version, problems *config.Problems) {
 // RefuseNewerEgress reports the egress rules that need GuardsAddresses. had and needed name the
 // releases as the user chooses them, which in a mesh is the mesh's.
 func RefuseNewerEgress(tree *config.Tree, had, needed string, problems *config.Problems) {
-	tree.Root.Walk(func(server *config.Server) {
+	tree.WalkEgress(func(server *config.Server) {
 		rules := server.Egress
 		if rules == nil {
 			return
@@ -50,6 +50,10 @@ func CheckPrintable(tree *config.Tree, problems *config.Problems) {
 	for _, tag := range tree.Endpoint.Stats.Tags {
 		needed = append(needed, tag.Value)
 	}
+	if signIn := tree.Endpoint.SignIn(); signIn != nil {
+		// The public half of each key is printed, for Envoy to verify attache's own tokens.
+		needed = append(append(needed, signIn.Issuer), tree.Endpoint.State.Key...)
+	}
 	var files []config.File
 	for _, issuer := range Issuers(tree) {
 		keys := issuer.JWKS
@@ -65,7 +69,7 @@ func CheckPrintable(tree *config.Tree, problems *config.Problems) {
 	if listener := tree.Endpoint.TLS; listener != nil {
 		files = append(files, listener.Cert, listener.Key, listener.ClientCA)
 	}
-	tree.Root.Walk(func(server *config.Server) {
+	tree.WalkEgress(func(server *config.Server) {
 		if rules := server.Egress; rules != nil {
 			needed = append(append(needed, server.Name, rules.ProxyAddress()), rules.Hosts...)
 			for _, entry := range rules.ConnectTo {

@@ -25,6 +25,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/metadata"
 )
 
@@ -87,6 +88,12 @@ func (c *Config) ProcessorFilter(peer bool) *hcmv3.HttpFilter {
 // Paths returns the paths that the processor answers. One that ends in "/*" stands for all below it.
 func (c *Config) Paths() []string {
 	paths := []string{c.endpoint().Path.Value}
+	if c.endpoint().HasPages() {
+		paths = append(paths, config.PagesPath+"*")
+	}
+	if c.endpoint().SignIn() != nil {
+		paths = append(paths, config.AuthorizationMetadataPath)
+	}
 	if c.endpoint().Auth == nil {
 		return paths
 	}

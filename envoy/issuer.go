@@ -50,7 +50,7 @@ func IssuerServer(issuer *config.JWT, address string) *config.Server {
 
 // walkServers visits each server of a tool file, and then those that reach its issuers.
 func (c *Config) walkServers(tree *config.Tree, visit func(*config.Server)) {
-	tree.Root.Walk(visit)
+	tree.WalkEgress(visit)
 	if issuer := tree.Endpoint.Auth.Introspected(); issuer != nil {
 		visit(IssuerServer(issuer, issuer.Introspection.URL.Value))
 	}

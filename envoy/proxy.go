@@ -139,7 +139,7 @@ func (c *Config) proxyFilters() []*hcmv3.HttpFilter {
 
 func (c *Config) forwardProxies() (proxies []forwardProxy) {
 	for _, tree := range c.trees {
-		tree.Root.Walk(func(server *config.Server) {
+		tree.WalkEgress(func(server *config.Server) {
 			if proxy := server.Egress.ForwardProxy(); proxy != nil {
 				proxies = append(proxies, forwardProxy{proxy, server.Egress.TLS})
 			}

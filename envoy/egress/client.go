@@ -57,7 +57,7 @@ var ErrRulesMissing = errors.New("the egress rules are not in Envoy's configurat
 // Holds checks that Envoy has the egress rules of every server in a tree. It contacts no upstream.
 func (c *Client) Holds(ctx context.Context, tree *config.Tree) error {
 	var servers []*config.Server
-	tree.Root.Walk(func(server *config.Server) {
+	tree.WalkEgress(func(server *config.Server) {
 		if server.Egress != nil {
 			servers = append(servers, server)
 		}

@@ -105,7 +105,7 @@ func (i Istio) inMesh(host string) bool {
 // services returns the hosts in the mesh that the file may call.
 func (i Istio) services(tree *config.Tree, problems *config.Problems) []string {
 	var hosts []string
-	tree.Root.Walk(func(server *config.Server) {
+	tree.WalkEgress(func(server *config.Server) {
 		for _, rule := range server.Egress.Rules() {
 			switch {
 			case !i.inMesh(rule.Host):

@@ -62,7 +62,7 @@ func (m *manifest) print(notes ...string) ([]byte, error) {
 // egressFiles lists the certificates and keys that the egress clusters read.
 func egressFiles(tree *config.Tree) []string {
 	var paths []string
-	tree.Root.Walk(func(server *config.Server) {
+	tree.WalkEgress(func(server *config.Server) {
 		if server.Egress != nil && server.Egress.TLS != nil {
 			files := server.Egress.TLS
 			paths = append(paths, files.CA.Path, files.Cert.Path, files.Key.Path)

@@ -19,6 +19,5 @@ type Settings struct {
 	UnmatchedGlobs config.Text `key:"unmatched_globs" enum:"error,warn" doc:"What a glob that can match nothing is at load. Default: error."`
 }
 
-// Principal selects the callers who match every field, each by any one of its values. A field is
-// sub or peer, which may end in a star, or scope, role or the name of any other claim.
-type Principal = config.Map[[]config.Text]
+// Principal selects callers.
+type Principal = config.Principal

@@ -61,6 +61,9 @@ type Cluster struct {
 func RunCluster(t testing.TB, toolFile string, flags ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{Redis: redistest.Start(t)}
+	address := testtool.FreeAddress(t)
+	c.URL = "http://" + address + "/mcp"
+	toolFile = strings.ReplaceAll(toolFile, OwnURL, c.URL)
 	var endpoints strings.Builder
 	for i := range c.setups {
 		c.setups[i] = Setup{
@@ -71,8 +74,6 @@ func RunCluster(t testing.TB, toolFile string, flags ...string) *Cluster {
 		fmt.Fprintf(&endpoints, "{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: %s}}, health_check_config: {port_value: %s}}},",
 			port(c.setups[i].Listen), port(c.setups[i].Status))
 	}
-	address := testtool.FreeAddress(t)
-	c.URL = "http://" + address + "/mcp"
 	c.balancer = StartEnvoy(t, NewestEnvoy, fmt.Sprintf(balancerBootstrap, port(address), &endpoints), address)
 	for i := range c.setups {
 		c.awaitTurn(t, i)

@@ -47,6 +47,9 @@ func (c *Checker) endpoint(e *Endpoint) {
 		c.Needs(e.Pos, Given{key: "discovery: search"}, Key("search_tool", e.SearchTool.Pos), Key("call_tool", e.CallTool.Pos))
 	}
 	c.state(&e.State)
+	if signIn := e.SignIn(); signIn != nil {
+		c.signIn(e, signIn)
+	}
 	for _, tag := range e.Stats.Tags {
 		c.Matches("tags", tagForm, tag.Key)
 	}
@@ -72,8 +75,8 @@ func (c *Checker) state(s *State) {
 }
 
 func (c *Checker) auth(a *Auth) {
-	if len(a.JWT)+len(a.Tokens) == 0 && !c.Attempted(a.Pos, "jwt", "tokens") {
-		c.Errorf(a.Pos, "auth needs jwt or tokens; leave it out to serve anonymous callers")
+	if len(a.JWT)+len(a.Tokens) == 0 && a.SignIn == nil && !c.Attempted(a.Pos, "jwt", "tokens", "sign_in") {
+		c.Errorf(a.Pos, "auth needs jwt or tokens, or sign_in; leave it out to serve anonymous callers")
 	}
 	c.issuers(a)
 	first := map[string]Pos{}

@@ -36,6 +36,7 @@ type Auth struct {
 	Pos    Pos
 	JWT    []*JWT         `key:"jwt" doc:"Issuers of JWTs."`
 	Tokens []*StaticToken `key:"tokens" doc:"Fixed bearer tokens."`
+	SignIn *SignIn        `key:"sign_in" doc:"Signs users in through an OpenID provider, and issues their tokens."`
 
 	ImpliedScopes Map[[]Text] `key:"implied_scopes" doc:"For a scope, the others that its holders also have."`
 }
@@ -55,6 +56,9 @@ type JWT struct {
 	RequestScopes []Text         `key:"request_scopes" doc:"The scopes that clients are told to ask for. Default: those that the file uses."`
 	AllowIDTokens Bool           `key:"allow_id_tokens" doc:"Accept ID tokens too, for an issuer that has no other JWTs."`
 	Introspection *Introspection `key:"introspection" doc:"Ask the issuer about opaque tokens, and without jwks about its JWTs too."`
+
+	// Provider is set where the issuer is attache's own sign_in. It is the issuer whose users the tokens name.
+	Provider string
 }
 
 // JWKS is an issuer's keys: at a URL, or in Keys, whether they came from a file or stood inline.

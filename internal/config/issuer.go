@@ -2,7 +2,6 @@ package config
 
 import (
 	"net"
-	"net/url"
 	"slices"
 )
 
@@ -83,7 +82,7 @@ func (c *Checker) issuerURLs(jwt *JWT) {
 	check := func(key string, address Text, risk string) {
 		parsed := c.WebURL(key, address)
 		usesTLS = usesTLS || parsed == nil || parsed.Scheme == "https"
-		if parsed != nil && parsed.Scheme == "http" && !isLoopback(parsed) {
+		if parsed != nil && parsed.Scheme == "http" && !IsLoopbackHost(parsed.Hostname()) {
 			c.Warnf(address.Pos, "%s is plain http, so anyone on the way could %s and act as any caller; use https", key, risk)
 		}
 	}
@@ -104,6 +103,5 @@ func (c *Checker) issuerURLs(jwt *JWT) {
 	}
 }
 
-func isLoopback(address *url.URL) bool {
-	return address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback()
-}
+// IsLoopbackHost reports whether a host is this machine, whatever DNS says.
+func IsLoopbackHost(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

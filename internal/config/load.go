@@ -77,6 +77,7 @@ func Load(path string, options Options) (*Tree, *Problems) {
 		}
 	}
 	check(tree)
+	tree.Endpoint.acceptOwnTokens()
 	return tree, l.problems
 }
 

@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/state"
@@ -45,14 +47,17 @@ type Options struct {
 	Health *health.Registry
 	// Version is attache's own, reported for a file that gives none.
 	Version string
+	// Transport returns the RoundTripper for a server's egress rules. Only a file with pages needs it.
+	Transport func(*config.Server) http.RoundTripper
 }
 
 // Endpoint serves the snapshot that it was last given.
 type Endpoint struct {
-	health  *health.Registry
-	store   state.Store
-	log     *zap.Logger
-	version string
+	health    *health.Registry
+	store     state.Store
+	log       *zap.Logger
+	version   string
+	transport func(*config.Server) http.RoundTripper
 	// startKey seals for a file that sets no key.
 	startKey string
 
@@ -73,7 +78,7 @@ type Endpoint struct {
 func New(options Options) *Endpoint {
 	e := &Endpoint{
 		store: options.Store, log: options.Log, version: options.Version, health: options.Health, startKey: rand.Text(),
-		refreshes: make(chan struct{}, refreshesAtOnce), draining: make(chan struct{}),
+		refreshes: make(chan struct{}, refreshesAtOnce), draining: make(chan struct{}), transport: options.Transport,
 	}
 	if e.log == nil {
 		e.log = zap.NewNop()
@@ -88,7 +93,9 @@ func New(options Options) *Endpoint {
 // Swap serves snapshot from now on, to new requests and to open idle streams. The channel closes
 // once no request or task uses the previous snapshot.
 func (e *Endpoint) Swap(snapshot *compose.Snapshot) (oldIdle <-chan struct{}) {
-	old := e.current.Swap(newGeneration(snapshot, e.version, e.startKey, e.health))
+	next := newGeneration(snapshot, e.version, e.startKey, e.health)
+	next.routes = append(e.pageRoutes(next), next.routes...)
+	old := e.current.Swap(next)
 	if old == nil {
 		none := make(chan struct{})
 		close(none)

@@ -125,7 +125,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	compiled()
 	g.lastLoad.Report(nil)
 	g.watchIssuers(ctx, loaded)
-	g.endpoint = endpoint.New(endpoint.Options{Store: g.compiler.Env.Store, Log: g.Log.Logger, Health: g.health, Version: g.Version})
+	g.endpoint = endpoint.New(endpoint.Options{Store: g.compiler.Env.Store, Log: g.Log.Logger, Health: g.health, Version: g.Version, Transport: g.egress.Transport})
 	g.steps = newStepStats()
 	g.swap(loaded)
 	server := processor.NewServer(g.endpoint, processor.Options{TLS: mutualTLS, Log: g.Log.Logger})

@@ -15,6 +15,7 @@ import (
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/issuer"
 	"github.com/attache-mcp/attache/internal/lease"
+	"github.com/attache-mcp/attache/processor/signin"
 )
 
 const (
@@ -32,6 +33,8 @@ type issuerWatch struct {
 	part   *health.Part
 	// keysURL is the file's, or the latest that was discovered.
 	keysURL string
+	// provider is set for the issuer behind sign_in, whose keys are no concern of Envoy's.
+	provider http.RoundTripper
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -42,20 +45,26 @@ type issuerWatch struct {
 func (g *gateway) watchIssuers(ctx context.Context, loaded *Loaded) {
 	g.addIntrospection(loaded)
 	var discovering sync.WaitGroup
-	for _, jwt := range envoy.Issuers(loaded.Tree) {
-		key := "issuer " + config.Fingerprint(jwt.Issuer, jwt.JWKS, jwt.CA)
+	hold := func(key string, w *issuerWatch, await bool) {
 		_, _ = lease.Hold(loaded.Options.Env.Lease, key, func() (*issuerWatch, error) { // it does not fail
-			w := &issuerWatch{issuer: jwt, egress: g.egress, proxy: g.proxy, keysURL: jwt.JWKS.URL}
-			w.part = g.health.Add(health.Issuer, jwt.Issuer.Value, nil)
+			w.part = g.health.Add(health.Issuer, w.issuer.Issuer.Value, nil)
 			watching, stop := context.WithCancel(ctx)
 			checked := func() {}
-			if w.stop = stop; jwt.Discovers() || g.compiler.Env.WaitForUpstreams {
+			if w.stop = stop; await || g.compiler.Env.WaitForUpstreams {
 				discovering.Add(1)
 				checked = sync.OnceFunc(discovering.Done)
 			}
 			w.running.Go(func() { w.watch(watching, cmp.Or(g.jwksRefresh, checkIssuerEvery), checked) })
 			return w, nil
 		})
+	}
+	for _, jwt := range envoy.Issuers(loaded.Tree) {
+		w := &issuerWatch{issuer: jwt, egress: g.egress, proxy: g.proxy, keysURL: jwt.JWKS.URL}
+		hold("issuer "+config.Fingerprint(jwt.Issuer, jwt.JWKS, jwt.CA), w, jwt.Discovers())
+	}
+	if in := loaded.Endpoint.SignIn(); in != nil {
+		w := &issuerWatch{issuer: &config.JWT{Issuer: in.Issuer}, provider: signin.ProviderTransport(in, g.egress.Transport)}
+		hold("provider "+config.Fingerprint(in.Issuer, in.CA, in.Egress), w, false)
 	}
 	discovering.Wait()
 }
@@ -98,6 +107,13 @@ func (w *issuerWatch) watch(ctx context.Context, every time.Duration, checked fu
 }
 
 func (w *issuerWatch) check(ctx context.Context) error {
+	if w.provider != nil {
+		keysURL, err := issuer.DiscoverKeys(ctx, w.provider, w.issuer.Issuer.Value)
+		if err != nil {
+			return err
+		}
+		return issuer.CheckKeys(ctx, w.provider, keysURL)
+	}
 	if w.issuer.JWKS.Keys != nil {
 		return nil
 	}

@@ -1,0 +1,35 @@
+package endpoint
+
+import (
+	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/processor/signin"
+	"github.com/attache-mcp/attache/processor/web"
+)
+
+// features lists what has pages, in the order of the navigation. Each adds nothing for a file that does not use it.
+var features = []func(*web.Site){
+	signin.Add,
+}
+
+func (e *Endpoint) pageRoutes(g *generation) []route {
+	if !g.Endpoint.HasPages() {
+		return nil
+	}
+	site := &web.Site{Snapshot: g.Snapshot, Name: g.outline.Name, Store: e.store, Keys: g.keys, Log: e.log, Health: e.health, Transport: e.transport}
+	serve := handler(site.Assemble(features))
+	servePages := func(x *exchange) {
+		x.connected = web.WithBearer(x.connected, x.bearer)
+		serve(x)
+	}
+	return []route{{path: config.PagesPath, prefix: true, serve: servePages}, {path: config.AuthorizationMetadataPath, serve: servePages}}
+}
+
+// bearer returns the caller whose token the request has. Without one it answers the request, and returns nil.
+func (x *exchange) bearer() *compose.Caller {
+	if refusal := x.authenticate(); refusal != nil {
+		x.respond(*refusal)
+		return nil
+	}
+	return x.caller
+}

@@ -1,0 +1,168 @@
+package signin
+
+import (
+	"cmp"
+	_ "embed" // the consent page
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/processor/web"
+)
+
+const sealedRequest = "authorization request 1"
+
+var (
+	//go:embed consent.html
+	consentText string
+	consentPage = web.Template(consentText)
+
+	challengeForm = regexp.MustCompile(`^[A-Za-z0-9_-]{43}$`)
+)
+
+// authorization is a client's request for a token, once it has been checked.
+type authorization struct {
+	ClientID    string `json:"client"`
+	ClientName  string `json:"name"`
+	HasSecret   bool   `json:"secret,omitzero"`
+	RedirectURI string `json:"redirect"`
+	State       string `json:"state,omitempty"`
+	Challenge   string `json:"challenge"`
+	// Scopes are those that the user agreed to: what was asked for, of all that the file can grant.
+	Scopes []string `json:"scopes,omitempty"`
+}
+
+// authorize asks the user's consent, each time and before the provider is visited, since the
+// provider would remember its consent to attache and give it to any client.
+//
+// It shows a fault and does not redirect with it. Anyone can register a redirect URI, so that would
+// make this an open redirector.
+func (s *server) authorize(v *web.Visit) error {
+	query, err := url.ParseQuery(v.URL.RawQuery)
+	if err != nil || !utf8.ValidString(query.Get("state")) || repeats(query) {
+		return refuse(v, "invalid_request", "The client's request has a parameter that is malformed, or given twice.")
+	}
+	c, err := s.findClient(v, query.Get("client_id"))
+	if err != nil {
+		return err
+	}
+	a := &authorization{
+		ClientID: query.Get("client_id"), ClientName: c.shownName(), HasSecret: c.hasSecret(), RedirectURI: query.Get("redirect_uri"),
+		State: query.Get("state"), Challenge: query.Get("code_challenge"), Scopes: s.grantable(strings.Fields(query.Get("scope"))),
+	}
+	if len(c.RedirectURIs) == 1 {
+		a.RedirectURI = cmp.Or(a.RedirectURI, c.RedirectURIs[0])
+	}
+	sealed := sealJSON(s.site.Keys, a, pendingLifetime, sealedRequest)
+	switch {
+	case !c.allowsRedirect(a.RedirectURI):
+		return refuse(v, "invalid_request", "The client's redirect_uri is not one that it has registered, so you were not sent there.")
+	case query.Get("response_type") != "code":
+		return refuse(v, "unsupported_response_type", "The client must ask for response_type=code.")
+	case query.Get("code_challenge_method") != "S256" || !challengeForm.MatchString(a.Challenge):
+		return refuse(v, "invalid_request", "The client must use PKCE, with a code_challenge and code_challenge_method=S256.")
+	case len(sealed) > maxSealedRequest:
+		return refuse(v, "invalid_request", "The client's state, client_id and redirect_uri are too long together. They may have about 2,500 bytes.")
+	}
+	if err := s.checkResources(v, query["resource"]); err != nil {
+		return err
+	}
+	where, local := destination(a.RedirectURI)
+	return v.Render(http.StatusOK, consentPage, fmt.Sprintf("Allow %s to use %s?", a.ClientName, s.site.Name), map[string]any{
+		"Request": a, "Sealed": sealed, "Publisher": publisher(a.ClientID), "Destination": where, "Local": local, "Provider": publisher(s.settings.Issuer.Value),
+	})
+}
+
+// consent takes the user's answer.
+func (s *server) consent(v *web.Visit) error {
+	a, err := openJSON[authorization](s.site.Keys, v.PostFormValue("request"), sealedRequest)
+	switch {
+	case err != nil:
+		return refuse(v, "invalid_request", "This request has expired. Start again from your client.")
+	case v.PostFormValue("decision") == "deny":
+		return s.deny(v, a, "The user did not allow this client.")
+	}
+	return s.visitProvider(v, pending{Authorization: a})
+}
+
+func (s *server) deny(v *web.Visit, a *authorization, reason string) error {
+	_ = refuse(v, "access_denied", reason) // for its record
+	return s.answerClient(v, a, url.Values{"error": {"access_denied"}, "error_description": {reason}})
+}
+
+// answerClient names the issuer, so that a client of several can tell whose code it has (RFC 9207).
+func (s *server) answerClient(v *web.Visit, a *authorization, answer url.Values) error {
+	answer.Set("iss", s.endpoint.Origin())
+	if a.State != "" {
+		answer.Set("state", a.State)
+	}
+	separator := "?"
+	if strings.Contains(a.RedirectURI, "?") {
+		separator = "&"
+	}
+	return v.Redirect(a.RedirectURI + separator + answer.Encode())
+}
+
+// repeats reports whether a parameter is given twice, which only resource may be.
+func repeats(parameters url.Values) bool {
+	for name, values := range parameters {
+		if len(values) > 1 && name != "resource" {
+			return true
+		}
+	}
+	return false
+}
+
+// checkResources accepts the endpoint and the toolsets below it, which one token serves (RFC 8707).
+func (s *server) checkResources(v *web.Visit, resources []string) error {
+	own, _ := url.Parse(s.endpoint.PublicURL.Value) // checked at load
+	for _, resource := range resources {
+		named, err := url.Parse(resource)
+		if err != nil || named.Scheme != own.Scheme || !sameHost(named, own) || named.Fragment != "" ||
+			!strings.HasPrefix(strings.TrimSuffix(path.Clean("/"+named.Path), "/")+"/", strings.TrimSuffix(own.Path, "/")+"/") {
+			return refuse(v, "invalid_target", fmt.Sprintf("The client asked for a token for another resource. This server is %s.", own))
+		}
+	}
+	return nil
+}
+
+func sameHost(a, b *url.URL) bool {
+	implied := map[string]string{"http": "80", "https": "443"}
+	return strings.EqualFold(a.Hostname(), b.Hostname()) && cmp.Or(a.Port(), implied[a.Scheme]) == cmp.Or(b.Port(), implied[b.Scheme])
+}
+
+// grantable returns those of the scopes asked for that some grant gives. To a client that names
+// none of this server's, it offers them all.
+func (s *server) grantable(asked []string) []string {
+	var all []string
+	for _, grant := range s.settings.Grants {
+		all = append(all, config.Values(grant.Scopes)...)
+	}
+	all = distinct(s.endpoint.Auth.WithImplied(all))
+	if slices.ContainsFunc(asked, func(scope string) bool { return slices.Contains(s.scopes, scope) }) {
+		return within(all, asked)
+	}
+	return all
+}
+
+func distinct(scopes []string) []string { return slices.Compact(slices.Sorted(slices.Values(scopes))) }
+
+// within returns those of scopes that allowed has too.
+func within(scopes, allowed []string) []string {
+	return slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return !slices.Contains(allowed, scope) })
+}
+
+// destination says in a few words where a redirect URI leads, and whether that is the user's own device.
+func destination(redirectURI string) (where string, local bool) {
+	uri, _ := url.Parse(redirectURI) // it has passed parseRedirect
+	if uri.Scheme == "https" || uri.Scheme == "http" {
+		return uri.Host, config.IsLoopbackHost(uri.Hostname())
+	}
+	return "the application that opens " + uri.Scheme + ": links", true
+}
