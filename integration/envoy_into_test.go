@@ -78,7 +78,7 @@ func (s *envoySetup) expectServes(t *testing.T, version, bootstrap, host string,
 	s.expectGet(t, host, "/.well-known/oauth-protected-resource/mcp", s.issuer.URL)
 	stats := harness.Gateway{Admin: "http://" + s.admin}
 	stats.ExpectStat(t, 2, "envoy_attache_calls", "server=shop", "tool=order", "outcome=ok")
-	stats.ExpectStat(t, 2, "envoy_attache_egress", "verdict=allowed")
+	stats.ExpectStat(t, 2, "envoy_attache_egress", "server=shop", "verdict=allowed")
 }
 
 // transport reaches the listener whatever host a URL names.

@@ -36,7 +36,7 @@ var upstreamFaults = map[string]struct {
 	"not_http":    {rawAnswer("220 mail.example.com ESMTP\r\n\r\n"), "protocol error", "is unavailable"},
 	"short":       {rawAnswer("HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n12"), "broke", "is unavailable"},
 	"short_chunk": {rawAnswer("HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n12\r\n"), "broke", "is unavailable"},
-	"big_header":  {rawAnswer("HTTP/1.1 200 OK\r\nX-Big: " + strings.Repeat("x", 200<<10) + "\r\n\r\n"), "protocol error", "is unavailable"},
+	"big_header":  {rawAnswer("HTTP/1.1 200 OK\r\nX-Big: " + strings.Repeat("x", 400<<10) + "\r\n\r\n"), "protocol error", "is unavailable"},
 	"endless":     {func(w http.ResponseWriter, _ *http.Request) { pour(w, bytes.Repeat([]byte(" "), 32<<10)) }, "limit response (256KiB)", "limit response (256KiB)"},
 	"bomb": {func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
@@ -45,7 +45,7 @@ var upstreamFaults = map[string]struct {
 		zipped.Write(make([]byte, 1<<20))
 		zipped.Close()
 		pour(w, member.Bytes())
-	}, "limit response (256KiB)", "is unavailable"},
+	}, "limit response (256KiB)", "limit response (256KiB)"},
 	"loop": {func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, r.URL.Path, http.StatusTemporaryRedirect)
 	}, "stopped after 10 redirects", "is unavailable"},

@@ -20,6 +20,7 @@ import (
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/compose/proxy"
 	"github.com/attache-mcp/attache/internal/config/configtest"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -182,6 +183,7 @@ func newFixture(t testing.TB, revision mcp.Revision, toolFile string) *fixture {
 			return nil, net.ErrClosed
 		}
 	}}
+	f.env.Health = health.New(zap.NewNop(), strings.Clone)
 	f.server = proxy.New(f.env, credentials.New(t.Context(), f.env))
 	if f.env.Problems.Failed() {
 		t.Fatal(configtest.Report(f.env.Problems))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -54,6 +55,15 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 			f.on(mcp.MethodCallTool, answer)
 			expect(t, "result", f.call(""), want)
 		})
+	}
+}
+
+func TestOneCallsArgumentsDoNotMakeTheUpstreamFail(t *testing.T) {
+	for code, want := range map[int]health.State{400: health.OK, 413: health.OK, 429: health.Failing, 502: health.Failing} {
+		f := newFixture(t, modern, httpFile)
+		f.on(mcp.MethodCallTool, status(code))
+		f.call("")
+		expect(t, fmt.Sprint("the state after ", code), f.env.Health.Status(health.Upstream, f.env.Name()).State, want)
 	}
 }
 

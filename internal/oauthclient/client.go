@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -74,6 +75,7 @@ func (c *Client) post(ctx context.Context, transport http.RoundTripper, header h
 		return nil, err
 	}
 	defer response.Body.Close()
+	outbound.Decompress(response)
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 )
 
 // ErrEncoding marks a body that arrived, but not in the content-encoding that it claimed.
@@ -35,6 +36,32 @@ func Decompressed(response *http.Response) (source io.Reader, err error) {
 		return nil, fmt.Errorf("%w: %w", ErrEncoding, err)
 	}
 	return source, nil
+}
+
+// Decompress makes a response's Body the decoded one. It reads nothing yet, since a stream may be slow to begin.
+func Decompress(response *http.Response) {
+	if response.Header.Get("Content-Encoding") == "" {
+		return
+	}
+	encoded := *response
+	response.Body = decodedBody{encoded.Body, sync.OnceValues(func() (io.Reader, error) { return Decompressed(&encoded) })}
+	response.ContentLength = -1
+}
+
+type decodedBody struct {
+	io.Closer
+	open func() (io.Reader, error)
+}
+
+func (b decodedBody) Read(p []byte) (int, error) {
+	source, err := b.open()
+	switch {
+	case errors.Is(err, io.EOF):
+		return 0, io.EOF
+	case err != nil:
+		return 0, err
+	}
+	return source.Read(p)
 }
 
 // inflate reads deflate with the zlib wrapper that HTTP asks for, or without it, as IIS and others send it.

@@ -35,11 +35,9 @@ func TestDecompressed(t *testing.T) {
 			writer := c.compress(&body)
 			io.WriteString(writer, want)
 			writer.Close()
-			source, err := outbound.Decompressed(&http.Response{Header: http.Header{"Content-Encoding": {c.encoding}}, Body: io.NopCloser(&body)})
-			if err != nil {
-				t.Fatalf("%s: %v", name, err)
-			}
-			if got, err := io.ReadAll(source); string(got) != want || err != nil {
+			response := &http.Response{Header: http.Header{"Content-Encoding": {c.encoding}}, Body: io.NopCloser(&body)}
+			outbound.Decompress(response)
+			if got, err := io.ReadAll(response.Body); string(got) != want || err != nil {
 				t.Errorf("%s: got %.20q, %v", name, got, err)
 			}
 		}

@@ -74,6 +74,7 @@ func (c *Client) do(ctx context.Context, method string, target *url.URL, header 
 		if err != nil {
 			return nil, err
 		}
+		outbound.Decompress(response)
 		if !c.frozen.Load() {
 			c.cookies.SetCookies(target, response.Cookies())
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/proxy/transport"
 	"github.com/attache-mcp/attache/internal/health"
+	"github.com/attache-mcp/attache/internal/mcp"
 )
 
 // addHealth lists the upstream, which is checked by listing its tools.
@@ -24,11 +25,18 @@ func (u *Upstream) addHealth() *health.Part {
 	})
 }
 
-// reportFailure records why a request failed. That one caller's own credential is refused says
-// nothing of how the upstream serves the others.
-func (u *Upstream) reportFailure(call *compose.Call, cause error) {
-	status := transport.Status(cause)
-	if !u.Credentials.PerCaller() || status != http.StatusUnauthorized && status != http.StatusForbidden {
-		u.health.Report(cause, &call.Secrets)
+// reportFailure records why a request failed. That one call's arguments or one caller's own credential
+// are refused says nothing of how the upstream serves the others.
+func (u *Upstream) reportFailure(call *compose.Call, method string, cause error) {
+	switch transport.Status(cause) {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		if method == mcp.MethodCallTool && !isDeclined(cause) {
+			return
+		}
+	case http.StatusUnauthorized, http.StatusForbidden:
+		if u.Credentials.PerCaller() {
+			return
+		}
 	}
+	u.health.Report(cause, &call.Secrets)
 }

@@ -123,7 +123,7 @@ func (u *Upstream) unavailable(ctx context.Context, call *compose.Call, method s
 	if call.ID != "" {
 		fields = append(fields, zap.String("call_id", call.ID))
 	}
-	u.reportFailure(call, cause)
+	u.reportFailure(call, method, cause)
 	u.Log.Warn("the upstream is unavailable", fields...)
 	return &UnavailableError{u.Server, cause, &call.Secrets}
 }
