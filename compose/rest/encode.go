@@ -119,7 +119,14 @@ func (b *chargedBuffer) Write(data []byte) (int, error) {
 func encodeMultipart(object jsontext.Value, isFile map[string]bool, budget *compose.Budget) (body []byte, contentType string, err error) {
 	out := chargedBuffer{budget: budget}
 	writer := multipart.NewWriter(&out)
+	isWritten := func(key string) bool { _, ok := isFile[key]; return ok } // in the tool file, and not by a caller
 	for _, field := range rawjson.Split(object) {
+		if name, ok := strings.CutSuffix(field.Key, "[*]"); ok && isWritten(field.Key) {
+			if err := writePairs(writer, name, field.Value, budget); err != nil {
+				return nil, "", fmt.Errorf("multipart field %.80q: %w", name, err)
+			}
+			continue
+		}
 		for value := range each(field.Value) {
 			switch kind := value.Kind(); {
 			case isFile[field.Key]:
@@ -136,6 +143,23 @@ func encodeMultipart(object jsontext.Value, isFile map[string]bool, budget *comp
 	}
 	err = writer.Close()
 	return out.data, writer.FormDataContentType(), err
+}
+
+// writePairs writes a part for each pair that a form would make of a value.
+func writePairs(writer *multipart.Writer, name string, value jsontext.Value, budget *compose.Budget) error {
+	form, err := encodePairs(rawjson.Object{{Key: name, Value: value}}.JSON(), budget)
+	if err != nil {
+		return err
+	}
+	for pair := range strings.FieldsFuncSeq(string(form), func(c rune) bool { return c == '&' }) {
+		key, text, _ := strings.Cut(pair, "=")
+		key, _ = url.QueryUnescape(key) // they have just been escaped
+		text, _ = url.QueryUnescape(text)
+		if err := writePart(writer, key, "", "", []byte(text)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // each yields an array's elements or else the value itself, but never a null.

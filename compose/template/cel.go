@@ -27,7 +27,7 @@ var celEnv = sync.OnceValue(func() *cel.Env {
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.EnableIdentifierEscapeSyntax(),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 		ext.Strings(ext.StringsValidateFormatCalls(false)), ext.Lists(), ext.Math(), ext.Encoders(), ext.Sets(), ext.Regex(),
-		ext.Bindings(), ext.TwoVarComprehensions(), scalarFunction, urlencodeFunction,
+		ext.Bindings(), ext.TwoVarComprehensions(), scalarFunction, urlencodeFunction, indexedFunction,
 	)
 	for _, name := range rootNames {
 		options = append(options, cel.Variable(name, cel.DynType))
