@@ -184,7 +184,7 @@ func TestOpenAPIRequests(t *testing.T) {
 		t.Errorf("a caller replaced a default: %s", received[len(received)-1].URI)
 	}
 	gateway.Call(t, "mounted_v3_image", `{"body":"AP8","content_type":"text/html"}`).ExpectFailure(t, "content_type")
-	gateway.Call(t, "mounted_v3_dollars", `{}`).ExpectText(t, `{"id":9007199254740993}`)
+	gateway.Call(t, "mounted_v3_dollars", `{}`).ExpectText(t, `{"id":9007199254740993,"extra":1}`)
 	gateway.Call(t, "mounted_v2_post_pets", `{"name":"a","parent":{"parent":{}}}`).ExpectFailure(t, "name")
 	if list := gateway.Request(t, "tools/list", `{}`).Body; strings.Count(string(list), `"${env.HOME} ${file:api.yaml} $${args.a}"`) != 2 {
 		t.Errorf("the description was changed: %s", list)

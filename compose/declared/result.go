@@ -20,17 +20,24 @@ import (
 
 // result turns a tool's value into its result, in the form that the tool asks for.
 func (t *tool) result(ctx context.Context, vars *template.Vars, v value) (*compose.Result, error) {
+	output, err := t.output()
 	switch {
+	case err != nil:
+		return nil, fmt.Errorf("output_schema: %w", err)
 	case t.form == "raw":
-		return t.rawResult(ctx, vars, v)
+		return t.rawResult(ctx, vars, v, output)
 	case t.form == "envelope" && v.step != nil:
 		v.Body = rest.Body{JSON: envelope(v.step.Members())}
 	}
-	if t.output == nil && t.summary == nil {
-		return &compose.Result{Members: rawjson.Object{{Key: "content", Value: t.content(vars, v)}}}, nil
+	if output == nil && t.summary == nil {
+		members := rawjson.Object{{Key: "content", Value: t.content(vars, v)}}
+		if kind := v.JSON.Kind(); t.form == "structured" && (kind == '{' || kind == '[') {
+			members = members.With("structuredContent", v.JSON)
+		}
+		return &compose.Result{Members: members}, nil
 	}
 
-	structured, err := conform(t.output, v.Body)
+	structured, err := conform(output, v.Body)
 	if err != nil {
 		return nil, err
 	}
@@ -108,17 +115,17 @@ func envelope(response rawjson.Object) jsontext.Value {
 	return response.With("links", nil).JSON()
 }
 
-func (t *tool) rawResult(ctx context.Context, vars *template.Vars, v value) (*compose.Result, error) {
+func (t *tool) rawResult(ctx context.Context, vars *template.Vars, v value, output *schema.Schema) (*compose.Result, error) {
 	result, err := parseResult(v.JSON)
 	if err != nil {
 		return nil, fmt.Errorf("result: raw: %w", err)
 	}
 	structured := result.Members.Get("structuredContent")
-	if t.output != nil && !result.IsError() {
+	if output != nil && !result.IsError() {
 		if structured == nil {
 			return nil, errors.New("the result does not match output_schema: it has no structuredContent")
 		}
-		if structured, err = conform(t.output, rest.Body{JSON: structured}); err != nil {
+		if structured, err = conform(output, rest.Body{JSON: structured}); err != nil {
 			return nil, err
 		}
 		result = result.With("structuredContent", structured)

@@ -1,10 +1,11 @@
 package declared
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,8 +28,8 @@ const (
 
 type tool struct {
 	name, server string
-	input        *schema.Input
-	output       *schema.Schema
+	input        func() (*schema.Input, error)
+	output       schema.Deferred
 	work         *work
 	summary      *template.Text
 	form         string
@@ -38,10 +39,12 @@ type tool struct {
 }
 
 func (c *compiler) tool(ctx context.Context, source *config.Tool) compose.Entry {
-	input := schema.Compile(ctx, c.env, source.InputSchema)
+	imported := source.Former != nil
+	input, compiledInput := schema.Defer(ctx, c.env, source.InputSchema, imported)
+	output, compiledOutput := schema.Defer(ctx, c.env, source.OutputSchema, imported)
 	t := &tool{
 		name: source.Name.Value, server: c.env.Name(), form: source.Result.Value, isHTTP: source.Action != nil, task: source.Task.Value,
-		output: schema.Compile(ctx, c.env, source.OutputSchema), bareErrors: source.ErrorText.Value == "body",
+		output: compiledOutput, bareErrors: source.ErrorText.Value == "body",
 	}
 	longest, annotations := longestCall, source.Annotations.JSON()
 	if t.task {
@@ -51,35 +54,35 @@ func (c *compiler) tool(ctx context.Context, source *config.Tool) compose.Entry 
 	t.work = c.work(ctx, steps.Owner{
 		Name: t.name, Scope: template.Scope{Roots: template.Args | template.Caller, Args: input.Properties(), ArgsRead: read},
 		IsTool: true, ReadOnly: rawjson.Get(annotations, "readOnlyHint").Kind() == 't',
-		TextOnly: source.Response == nil && t.output == nil && !source.Summary.IsSet() && source.Result.Or("body") == "body",
+		TextOnly: source.Response == nil && output == nil && !source.Summary.IsSet() && source.Result.Or("body") == "body",
 	}, &source.Work, longest)
 	t.summary = template.CompileText(c.env, t.work.scope.With(template.Result), source.Summary)
-	t.input = input.Input(schema.Use{
-		Strict: c.env.Server.StrictArguments.Value, FillDefaults: source.FillDefaults.Or(true), Reads: read.Names, ReadsAll: read.All,
+	use := schema.Use{Strict: c.env.Server.StrictArguments.Value, FillDefaults: source.FillDefaults.Or(true), Reads: read.Names, ReadsAll: read.All}
+	t.input = sync.OnceValues(func() (*schema.Input, error) {
+		compiled, err := compiledInput()
+		return compiled.Input(use), err
 	})
 
 	component := c.component(compose.Tool, cmp.Or(source.Name.Pos, source.Pos), &source.Listed, rawjson.Object{
 		{Key: "inputSchema", Value: c.listedInput(input, source.InputSchema)},
-		{Key: "outputSchema", Value: c.listedOutput(t.output, source.OutputSchema)},
+		{Key: "outputSchema", Value: c.listedOutput(output, source.OutputSchema)},
 		{Key: "annotations", Value: annotations},
 	})
 	component.Version, component.Task = source.Version.Value, t.task
-	component.Prepare, component.Former = t.input.Prepare, declaredFormer(component.Def, input, t.output)
+	component.Prepare, component.Former = t.prepare, importedFormer(component, source)
+	if !imported {
+		component.Former = declaredFormer(component.Def, input, output)
+	}
 	t.work.describe(component)
 	return compose.Entry{Component: component, Handle: t.call}
 }
 
-// declaredFormer returns the Former of a hand-written tool, whose schemas older lockfiles hold as written.
-// It is nil where they are also listed so.
-func declaredFormer(def jsontext.Value, input, output *schema.Schema) func() jsontext.Value {
-	hasRepeats := func(s *schema.Schema) bool { return !bytes.Equal(s.JSON(), schema.WithoutRepeats(s.JSON())) }
-	if rawjson.Get(input.JSON(), "properties") != nil && !hasRepeats(input) && !hasRepeats(output) {
-		return nil
+func (t *tool) prepare(ctx context.Context, r *compose.Request) (jsontext.Value, error) {
+	input, err := t.input()
+	if err != nil {
+		return nil, fmt.Errorf("input_schema: %w", err)
 	}
-	return func() jsontext.Value {
-		written := rawjson.Set(input.JSON(), rawjson.String("object"), "type")
-		return rawjson.Split(def).With("inputSchema", written).With("outputSchema", output.JSON()).JSON()
-	}
+	return input.Prepare(ctx, r)
 }
 
 func (c *compiler) listedInput(input *schema.Schema, source *config.Schema) jsontext.Value {
@@ -104,7 +107,8 @@ func (t *tool) call(ctx context.Context, r *compose.Request) (*compose.Result, e
 	if err != nil {
 		return nil, err
 	}
-	return t.input.NoteIgnored(result, r.Args), nil
+	input, _ := t.input() // prepare has refused the call if it fails
+	return input.NoteIgnored(result, r.Args), nil
 }
 
 func (t *tool) run(ctx context.Context, r *compose.Request) (*compose.Result, error) {

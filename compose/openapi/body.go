@@ -3,6 +3,7 @@ package openapi
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,42 +14,6 @@ import (
 	"github.com/attache-mcp/attache/internal/native"
 )
 
-var textTypes = []string{"application/x-ndjson", "application/jsonl", "application/graphql", "application/sql", "application/jwt", "application/javascript"}
-
-// The ways to send a body, from the worst.
-const (
-	unsendable = iota
-	asBytes
-	asText
-	asAnything
-	asMultipart
-	asForm
-	asOtherJSON
-	asJSON
-)
-
-// preference ranks a media type by how its body can be sent.
-func preference(mediaType string) int {
-	switch plain := essence(mediaType); {
-	case plain == jsonType:
-		return asJSON
-	case isJSON(plain):
-		return asOtherJSON
-	case plain == formType:
-		return asForm
-	case plain == multipartType:
-		return asMultipart
-	case plain == "*/*" || plain == "application/*+json":
-		return asAnything
-	case strings.HasPrefix(plain, "text/") && plain != "text/*", strings.HasSuffix(plain, "xml"), strings.HasSuffix(plain, "yaml"),
-		slices.Contains(textTypes, plain):
-		return asText
-	case !strings.Contains(plain, "/"), strings.HasPrefix(plain, "multipart/"): // its boundary would be the caller's to give
-		return unsendable
-	}
-	return asBytes
-}
-
 // addBody adds the body's arguments, and returns the http key that sends them, with its value.
 func (b *builder) addBody() (key string, value *yaml.Node, err error) {
 	if len(b.form) > 0 {
@@ -58,12 +23,18 @@ func (b *builder) addBody() (key string, value *yaml.Node, err error) {
 	body, err := b.resolve(first(b.swaggerBody, get(b.op.Data, "requestBody")))
 	content := b.content(body, "consumes")
 	if err != nil || len(content) == 0 {
+		if b.op.method == methodQuery {
+			b.headers.literal("content-type", formType) // Envoy refuses a QUERY that has none
+		}
 		return "", nil, err
 	}
-	media := slices.MaxFunc(content, func(a, b config.Entry[config.Data]) int { return preference(a.Key.Value) - preference(b.Key.Value) })
-	mediaType := media.Key.Value
-	whole := parameter{in: "request", name: "body", description: text(body, "description"), required: isTrue(body, "required"), schema: get(media.Value, "schema")}
-	switch plain, way := essence(mediaType), preference(mediaType); {
+	best := slices.MaxFunc(content, func(x, y media) int { return b.way(x) - b.way(y) })
+	mediaType, plain := best.Key.Value, essence(best.Key.Value)
+	whole := parameter{in: "request", name: "body", description: text(body, "description"), required: isTrue(body, "required"), schema: get(best.Value, "schema")}
+	whole.required = whole.required || b.op.method == methodQuery && !b.former // or it could go without a type
+	switch way := b.way(best); {
+	case way == unsendable && preference(mediaType) != unsendable:
+		return "", nil, fmt.Errorf("its %s body is not an object, so its fields have no names", plain)
 	case way == unsendable:
 		return "", nil, fmt.Errorf("its body is %q, which cannot be made from JSON arguments", mediaType)
 	case way == asBytes, way == asAnything && b.isFile(whole.schema):
@@ -72,15 +43,29 @@ func (b *builder) addBody() (key string, value *yaml.Node, err error) {
 		whole.schema, whole.description = config.Data{}, strings.TrimSpace(whole.description+" (text, sent unchanged as "+plain+")")
 		b.headers.literal("content-type", mediaType)
 		return b.addWhole("body", whole)
-	case plain == formType || plain == multipartType:
-		if members, _ := b.members(whole, get(media.Value, "encoding")); len(members) > 0 {
-			return b.addForm(members, plain == multipartType)
-		}
-		whole.schema = first(whole.schema, config.Data{Kind: config.Object})
-		return b.addWhole(formKey(plain == multipartType), whole)
+	case way == asForm || way == asMultipart:
+		return b.addFormBody(whole, get(best.Value, "encoding"), way == asMultipart)
+	case way == asOtherJSON && len(patchTypes(content)) > 1 && b.op.method == http.MethodPatch && !b.former:
+		return b.addPatch(whole, patchTypes(content))
 	case isJSON(mediaType) && mediaType != jsonType:
 		b.headers.literal("content-type", mediaType)
 	}
+	return b.addJSONBody(whole)
+}
+
+// way is preference, for a media type whose schema may rule out fields.
+func (b *builder) way(m media) int {
+	way, kinds := preference(m.Key.Value), b.kinds(get(m.Value, "schema"))
+	switch {
+	case way != asForm && way != asMultipart, len(kinds) == 0, kinds["object"], b.former:
+		return way
+	case way == asForm && kinds["string"]:
+		return asText
+	}
+	return unsendable
+}
+
+func (b *builder) addJSONBody(whole parameter) (string, *yaml.Node, error) {
 	if members, complete := b.members(whole, config.Data{}); complete {
 		return b.addJSON(members, whole.required)
 	}
@@ -97,15 +82,15 @@ func (b *builder) addBytes(p parameter, content config.Map[config.Data]) *yaml.N
 			types, patterns = append(types, plain), append(patterns, strings.ReplaceAll(regexp.QuoteMeta(plain), `\*`, `[\w.+-]+`))
 		}
 	}
-	description := strings.TrimSpace(p.description + " (" + strings.Join(types, " or ") + ", in base64)")
-	body := field{value: b.argument(p.in, p.name, base64Schema(at), description, p.required), required: p.required}
+	p.description = strings.TrimSpace(p.description + " (" + strings.Join(types, " or ") + ", in base64)")
+	body := field{value: b.argument(p, base64Schema(at)), required: p.required}
 	if len(types) == 1 && !strings.Contains(types[0], "*") {
 		b.headers.literal("content-type", types[0])
 		return body.placeholder(at)
 	}
 	schema := typed(at, "string").Set("pattern", native.Text(at, "^("+strings.Join(patterns, "|")+")$"))
-	argument := b.argument(p.in, "content_type", schema, "The body's media type: "+strings.Join(types, " or ")+".", p.required)
-	b.headers = append(b.headers, field{key: "content-type", value: argument, required: p.required})
+	p.name, p.description = "content_type", "The body's media type: "+strings.Join(types, " or ")+"."
+	b.headers = append(b.headers, field{key: "content-type", value: b.argument(p, schema), required: p.required})
 	return body.placeholder(at)
 }
 
@@ -130,6 +115,9 @@ func (b *builder) members(body parameter, encodings config.Data) (members []para
 	index, readOnly := map[string]int{}, map[string]bool{}
 	for _, part := range b.parts(body.schema, "allOf") {
 		required = append(required, texts(get(part, "required"))...)
+		if kind := text(part, "type"); kind != "" && kind != "object" && !b.former {
+			return nil, false // its properties are a slip
+		}
 		others := get(part, "additionalProperties")
 		if first(get(part, "oneOf"), get(part, "anyOf"), get(part, "patternProperties")).IsSet() || others.IsSet() && others.Text != "false" {
 			complete = false
@@ -150,18 +138,17 @@ func (b *builder) members(body parameter, encodings config.Data) (members []para
 			complete = false
 		}
 	}
-	return members, complete && len(members) > 0 && b.resolves(body.schema)
-}
-
-func allOf(schemas ...config.Data) config.Data {
-	list := config.Entry[config.Data]{Key: config.Text{Value: "allOf"}, Value: config.Data{Kind: config.Array, Items: schemas}}
-	return config.Data{Kind: config.Object, Members: config.Map[config.Data]{list}}
+	complete = complete && len(members) > 0 && b.resolves(body.schema)
+	if len(members) > 0 && !b.former {
+		members = b.withSubtypes(members, body.schema, encodings)
+	}
+	return members, complete
 }
 
 // encoded returns a body's property as its encoding object, if it has one, describes it.
 func encoded(name string, schema, encoding config.Data) parameter {
 	p := parameter{in: "body", name: name, schema: schema, style: text(encoding, "style"), mediaType: text(encoding, "contentType")}
-	p.delimiter = cmp.Or(delimiters[p.style], ",")
+	p.delimiter, p.indexed = cmp.Or(delimiters[p.style], ","), p.style == "deepObject"
 	p.explode = isTrue(encoding, "explode") || p.delimiter == "," && text(encoding, "explode") != "false"
 	if p.style == "" && !get(encoding, "explode").IsSet() {
 		p.style, p.asJSON = "deepObject", isJSON(p.mediaType)
@@ -187,54 +174,4 @@ func (b *builder) addJSON(members []parameter, required bool) (string, *yaml.Nod
 		return "body", native.Text(b.op.Pos, "${"+body.object()+"}"), nil
 	}
 	return "body", body.mapping(b.op.Pos), nil
-}
-
-func formKey(multipart bool) string {
-	if multipart {
-		return "multipart"
-	}
-	return "form"
-}
-
-func (b *builder) addForm(members []parameter, multipart bool) (string, *yaml.Node, error) {
-	multipart = multipart || b.swagger && slices.ContainsFunc(members, func(p parameter) bool { return b.isFile(p.schema) })
-	var form fields
-	for _, p := range members {
-		var err error
-		switch resolved, _ := b.resolve(p.schema); {
-		case multipart && (b.isFile(resolved) || b.isFile(get(resolved, "items"))):
-			form = append(form, b.addFile(p, resolved))
-		case multipart:
-			p.style, p.asJSON = "deepObject", false // a part holds an object as JSON
-			fallthrough
-		default:
-			err = b.addPairs(&form, p)
-		}
-		if err != nil {
-			return "", nil, err
-		}
-	}
-	return formKey(multipart), form.shape(b.op.Pos), nil
-}
-
-func (b *builder) isFile(schema config.Data) bool {
-	schema, _ = b.resolve(schema)
-	return text(schema, "type") == "file" || text(schema, "format") == "binary" ||
-		get(schema, "contentMediaType").IsSet() && !get(schema, "contentEncoding").IsSet()
-}
-
-// addFile adds a file, or a list of them, which the caller gives in base64.
-func (b *builder) addFile(p parameter, source config.Data) field {
-	at := b.op.Pos
-	schema := base64Schema(at)
-	if !b.isFile(source) {
-		schema = typed(at, "array").Set("items", schema.Node)
-	}
-	description := strings.TrimSpace(cmp.Or(p.description, text(source, "description")) + " (file content, in base64)")
-	content := field{key: "base64", value: b.argument(p.in, p.name, schema, description, p.required), required: p.required}
-	file := fields{{key: "filename", value: b.argument(p.in, p.name+"_filename", typed(at, "string"), "The file name to send with "+p.name+".", false)}, content}
-	if mediaType := essence(cmp.Or(p.mediaType, text(source, "contentMediaType"))); mediaType != "" && !strings.Contains(mediaType, "*") {
-		file.literal("content_type", mediaType)
-	}
-	return field{key: p.name, written: file.mapping(at)}
 }

@@ -5,13 +5,10 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/getkin/kin-openapi/openapi2"
-	"github.com/getkin/kin-openapi/openapi2conv"
-	"github.com/getkin/kin-openapi/openapi3"
-	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/attache-mcp/attache/internal/config"
@@ -27,17 +24,27 @@ type document struct {
 	source  *config.Document
 	root    config.Data
 	swagger bool
+	// from is the URL that the document was fetched from, if it was.
+	from *url.URL
 	// alone is set where a $ref may name no other file.
 	alone   bool
 	files   map[string]config.Data // by name; absent where one could not be read
 	targets map[string]config.Data // by reference
+	// children holds the schemas that extend each one, for the files that are indexed.
+	children map[config.Pos][]subtype
+	indexed  map[string]bool
+	// former is set for the conversion that old lockfiles hold: see formerContracts.
+	former bool
 }
 
 func newDocument(source *config.Document) *document {
 	d := &document{Problems: source.Problems, source: source, root: source.Data(source.Root), targets: map[string]config.Data{}}
+	d.children, d.indexed = map[config.Pos][]subtype{}, map[string]bool{}
 	d.files = map[string]config.Data{filepath.Clean(source.File.Name): d.root}
 	return d
 }
+
+var isOpenAPI3 = regexp.MustCompile(`^3\.[0-2]`).MatchString
 
 // open returns nil, having said why, for a file that is no document of a known version.
 func open(source *config.Document) *document {
@@ -48,8 +55,8 @@ func open(source *config.Document) *document {
 	case version == "":
 		d.Errorf(d.root.Pos, "expected an OpenAPI document, which has the key openapi or swagger")
 		return nil
-	case !strings.HasPrefix(version, "3.0") && !strings.HasPrefix(version, "3.1"):
-		d.Errorf(d.root.Pos, "OpenAPI %s is not supported; expected Swagger 2.0, OpenAPI 3.0 or 3.1", version)
+	case !isOpenAPI3(version):
+		d.Errorf(d.root.Pos, "OpenAPI %s is not supported; expected Swagger 2.0, OpenAPI 3.0, 3.1 or 3.2", version)
 		return nil
 	}
 	if hooks := get(d.root, "webhooks"); len(hooks.Members) > 0 {
@@ -175,38 +182,4 @@ func (d *document) resolve(data config.Data) (_ config.Data, err error) {
 		}
 	}
 	return data, fmt.Errorf("the $ref at %s leads back to itself", data.Pos)
-}
-
-// serverURL returns the first absolute URL of a list of servers, with its variables at their defaults.
-func serverURL(servers config.Data) string {
-	for _, item := range servers.Items {
-		var server openapi3.Server
-		if json.Unmarshal(only(item, "url").JSON(), &server) != nil {
-			continue
-		}
-		names, _ := server.ParameterNames()
-		for _, name := range names {
-			server.URL = strings.ReplaceAll(server.URL, "{"+name+"}", text(item, "variables", name, "default"))
-		}
-		if address, err := url.Parse(server.URL); err == nil && address.Hostname() != "" && (address.Scheme == "https" || address.Scheme == "http") {
-			return strings.TrimRight(server.URL, "/")
-		}
-	}
-	return ""
-}
-
-// baseURL returns where the document says that the API is, if it says.
-func (d *document) baseURL() string {
-	if !d.swagger {
-		return serverURL(get(d.root, "servers"))
-	}
-	address := &openapi2.T{Host: text(d.root, "host"), BasePath: text(d.root, "basePath"), Schemes: []string{"https"}}
-	if schemes := texts(get(d.root, "schemes")); slices.Contains(schemes, "http") && !slices.Contains(schemes, "https") {
-		address.Schemes[0] = "http"
-	}
-	converted, err := openapi2conv.ToV3(address)
-	if err != nil || len(converted.Servers) == 0 {
-		return ""
-	}
-	return strings.TrimRight(converted.Servers[0].URL, "/")
 }

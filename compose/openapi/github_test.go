@@ -3,7 +3,6 @@ package openapi_test
 import (
 	"fmt"
 	"os/exec"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -20,10 +19,10 @@ func mountGitHub(t testing.TB) string {
 	if err != nil {
 		t.Fatalf("%v: %s", err, &stderr)
 	}
-	return configtest.Write(t, fmt.Sprintf("egress: {hosts: [api.github.com, uploads.github.com]}\nopenapi: {spec: %q}", strings.TrimSpace(string(path))))
+	return configtest.Write(t, fmt.Sprintf("egress: {hosts: [api.github.com, uploads.github.com]}\nopenapi: {spec: %q, output_schemas: true}", strings.TrimSpace(string(path))))
 }
 
-// Checking compiles every schema and template.
+// Checking compiles every template.
 func TestEveryGitHubOperationCompiles(t *testing.T) {
 	t.Parallel()
 	tree, problems := gateway.Check(t.Context(), mountGitHub(t))
@@ -39,16 +38,4 @@ func TestEveryGitHubOperationCompiles(t *testing.T) {
 	if len(tree.Root.Tools) < 1200 || withOutput < 800 {
 		t.Errorf("%d tools, %d with an output schema", len(tree.Root.Tools), withOutput)
 	}
-}
-
-func BenchmarkLoadGitHub(b *testing.B) {
-	path := mountGitHub(b)
-	for b.Loop() {
-		if _, problems := gateway.Check(b.Context(), path); problems.Failed() {
-			b.Fatal(configtest.Report(problems))
-		}
-	}
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	b.ReportMetric(float64(memory.Sys>>20), "peak-MiB") // all that the process ever took from the system
 }

@@ -27,16 +27,25 @@ func Detect(node *yaml.Node) bool {
 
 // Translate returns a tool file that declares each operation of a document as a tool.
 func Translate(spec *config.Document, _ *native.Paths) *yaml.Node {
-	at := spec.Pos(spec.Root)
-	file := native.Map(at)
+	file := native.Map(spec.Pos(spec.Root))
 	d := open(spec)
 	if d == nil {
 		return file.Node
 	}
-	if version := text(d.root, "info", "version"); version != "" {
+	for _, tool := range newConverter(d).standalone(file) {
+		file.Append("tools", escaped(tool, true))
+	}
+	spec.Former = formerContracts(spec.File, func(c *converter) []*yaml.Node { return c.standalone(native.Map(c.root.Pos)) })
+	return file.Node
+}
+
+// standalone gives a tool file the settings that the document implies, and converts every operation.
+func (c *converter) standalone(file native.Mapping) []*yaml.Node {
+	at := c.root.Pos
+	if version := text(c.root, "info", "version"); version != "" {
 		file.Set("version", native.Text(at, config.EscapeText(version)))
 	}
-	operations, c := d.operations(), newConverter(d)
+	operations := c.operations()
 	egress, defaults := file.In(at, "egress"), file.In(at, "defaults")
 	allowed := map[string]bool{}
 	allow := func(base string) {
@@ -48,19 +57,29 @@ func Translate(spec *config.Document, _ *native.Paths) *yaml.Node {
 			}
 		}
 	}
-	if base := d.baseURL(); base != "" {
+	if base := c.baseURL(); base != "" {
 		allow(base)
 		defaults.Set("base_url", native.Text(at, config.EscapeTemplate(base)))
-	} else if slices.ContainsFunc(operations, func(op operation) bool { return op.server() == "" }) {
-		d.Warnf(at, "the document gives no absolute URL for its server, so it is read from OPENAPI_BASE_URL, such as https://api.example.com/v1, and its host from OPENAPI_HOST")
-		egress.Append("hosts", native.Text(at, "${env.OPENAPI_HOST}"))
+	} else if slices.ContainsFunc(operations, func(op operation) bool { return op.server == "" }) {
+		c.Warnf(at, "the document gives no absolute URL for its server, so it is read from OPENAPI_BASE_URL, such as https://api.example.com%s", cmp.Or(text(c.root, "basePath"), "/v1"))
+		c.allowHostFromEnv(egress)
 		defaults.Set("base_url", native.Text(at, "${env.OPENAPI_BASE_URL}"))
 	}
 	c.authorize(file, operations)
-	for _, tool := range c.tools(operations, func(op operation) (string, error) { allow(op.server()); return op.server(), nil }) {
-		file.Append("tools", escaped(tool, true))
+	return c.tools(operations, func(op operation) (string, error) { allow(op.server); return op.server, nil })
+}
+
+// allowHostFromEnv allows the host of OPENAPI_BASE_URL, or OPENAPI_HOST where that is set.
+func (c *converter) allowHostFromEnv(egress native.Mapping) {
+	at, host := c.root.Pos, "${env.OPENAPI_HOST}"
+	base, _ := c.source.LookupEnv("OPENAPI_BASE_URL")
+	if address, err := url.Parse(base); err == nil && address.Host != "" {
+		host = "${env.OPENAPI_HOST:-" + address.Host + "}"
+		if config.IsPrivateHost(address.Hostname()) {
+			egress.Set("allow_private", native.Bool(at, true))
+		}
 	}
-	return file.Node
+	egress.Append("hosts", native.Text(at, host))
 }
 
 // escaped returns a copy of a tool that means the same in a tool file, where ${env.…} is read. The

@@ -101,3 +101,46 @@ func (d *document) nullable(schema config.Data) bool {
 		return saysNullable(part) || slices.Contains(typesOf(part), "null")
 	})
 }
+
+// anyOf returns a schema that accepts what any of the schemas does.
+func anyOf(schemas []config.Data) config.Data {
+	seen := map[string]bool{}
+	schemas = slices.DeleteFunc(slices.Clone(schemas), func(schema config.Data) bool {
+		written := string(schema.JSON())
+		repeated := seen[written]
+		seen[written] = true
+		return repeated
+	})
+	if len(schemas) == 1 {
+		return schemas[0]
+	}
+	return combined("anyOf", schemas)
+}
+
+func allOf(schemas ...config.Data) config.Data { return combined("allOf", schemas) }
+
+func combined(keyword string, schemas []config.Data) config.Data {
+	return object(keyword, config.Data{Kind: config.Array, Items: schemas})
+}
+
+// object returns an object of one member.
+func object(key string, value config.Data) config.Data {
+	return config.Data{Kind: config.Object, Members: config.Map[config.Data]{{Key: config.Text{Value: key}, Value: value}}}
+}
+
+// with returns an object with one more member, unless that is absent.
+func with(data config.Data, key string, value config.Data) config.Data {
+	if value.IsSet() && data.Kind == config.Object {
+		data.Members = slices.Concat(data.Members, object(key, value).Members)
+	}
+	return data
+}
+
+func ofType(kind string) config.Data {
+	return object("type", config.Data{Kind: config.String, Text: kind})
+}
+
+func (d *document) targetOf(ref config.Data) config.Data {
+	target, _ := d.follow(ref)
+	return target
+}

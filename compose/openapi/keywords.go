@@ -115,6 +115,9 @@ func (s *schemas) keyword(schema config.Data, key string, value config.Data, out
 		if get(schema, "patternProperties").IsSet() || s.output && value.Kind == config.Boolean {
 			return nil
 		}
+		if get(schema, "discriminator").IsSet() && value.Text == "false" && !s.former {
+			return nil // its subtypes have more properties
+		}
 		if node = nodeOf(value); value.Kind != config.Boolean {
 			node, err = s.convert(value, needed, false)
 		}

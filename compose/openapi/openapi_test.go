@@ -50,6 +50,8 @@ func TestInputSchemas(t *testing.T) {
 		{written: "{type: [string, 'null'], const: a}", want: `{"type":["string","null"],"const":"a"}`},
 		{written: "{type: integer, minimum: 0, exclusiveMinimum: true, maximum: 9223372036854775807}", want: `{"type":"integer","exclusiveMinimum":0,"maximum":9223372036854775807}`},
 		{written: "{type: string, maxLength: 20.0}", want: `{"type":"string","maxLength":20.0}`},
+		{written: "{type: string, enum: [a], x-ms-enum: {modelAsString: true}}", want: `{"type":"string","anyOf":[{"type":"string","enum":["a"]},{"type":"string"}]}`},
+		{written: "{discriminator: {propertyName: k}, additionalProperties: false}", want: `{}`},
 		{written: "{type: array}", want: `{"type":"array","items":{}}`},
 		{written: "true", want: `{}`},
 		{written: "{type: integer, default: 30}", want: `{"type":"integer","description":"(default: 30)"}`},
@@ -108,7 +110,7 @@ func TestOutputSchemas(t *testing.T) {
 		{"200: " + body("{properties: {a: {}}}"), `{"properties":{"a":{}},"type":"object"}`},
 		{"200: " + body("{type: object, properties: {a: {}}, additionalProperties: true}"), `{"type":"object"}`},
 	} {
-		tools, report := mount(t, "", head+"paths: {/a: {get: {responses: {"+c[0]+"}}}}")
+		tools, report := mount(t, "output_schemas: true", head+"paths: {/a: {get: {responses: {"+c[0]+"}}}}")
 		got := ""
 		if schema := tools[0].OutputSchema; schema != nil {
 			got = string(schema.Document.JSON())
@@ -117,8 +119,10 @@ func TestOutputSchemas(t *testing.T) {
 			t.Errorf("%s: got %s, want %s\n%s", c[0], got, c[1], report)
 		}
 	}
-	if tools, _ := mount(t, "output_schemas: false", head+"paths: {/a: {get: {responses: {200: "+object+"}}}}"); tools[0].OutputSchema != nil {
-		t.Error("output_schemas: false left a schema")
+	for keys, form := range map[string]string{"": "structured", "output_schemas: false": ""} {
+		if tools, _ := mount(t, keys, head+"paths: {/a: {get: {responses: {200: "+object+"}}}}"); tools[0].OutputSchema != nil || tools[0].Result.Value != form {
+			t.Errorf("with %q: %+v", keys, tools[0])
+		}
 	}
 }
 
@@ -142,7 +146,10 @@ func TestNamesAndSelection(t *testing.T) {
 	if slices.Reverse(tools); !slices.Equal(names(tools), all) {
 		t.Errorf("reordering gave %v, want %v", names(tools), all)
 	}
-	for keys, want := range map[string][]string{"tags: c": all[2:3], "operations: 'repos/*'": all[:1], "tags: repos, operations: 'delete_*'": all[:2]} {
+	for keys, want := range map[string][]string{
+		"tags: c": all[2:3], "operations: 'repos/*'": all[:1], "tags: repos, operations: 'delete_*'": all[:2],
+		"methods: [delete, HEAD]": all[1:2], "except: ['repos/*', 'delete_*']": all[2:], "tags: [repos, c], methods: GET, except: same": all[:1],
+	} {
 		if tools, report := mount(t, keys, document); !slices.Equal(names(tools), want) || report != "" {
 			t.Errorf("%s: got %v, want %v\n%s", keys, names(tools), want, report)
 		}
@@ -155,17 +162,20 @@ func TestABadOperationIsSkipped(t *testing.T) {
 		return "requestBody: {content: {application/json: {schema: {$ref: '" + ref + "'}}}}"
 	}
 	for operation, reason := range map[string]string{
-		body("https://schemas.example/a.json"):               "is refused: nothing is fetched",
-		body("../test.yaml"):                                 "leaves the document's folder",
-		body("gone.yaml"):                                    "cannot be read",
-		body("#/gone"):                                       "leads nowhere",
-		body("#/components/schemas/Loop"):                    "leads back to itself",
-		body("#/components/schemas/Self"):                    "itself",
-		"requestBody: {content: {multipart/mixed: {}}}":      `its body is "multipart/mixed"`,
-		"parameters: [{name: a, in: nowhere}]":               "is not valid",
-		"parameters: [{name: a, in: header, style: matrix}]": "is not valid",
-		"parameters: [{name: 'a b', in: header}]":            "cannot be the name of a header",
-		"servers: [{url: 'https://elsewhere.example'}]":      "elsewhere.example, is not in egress.hosts",
+		body("https://schemas.example/a.json"):          "is refused: nothing is fetched",
+		body("../test.yaml"):                            "leaves the document's folder",
+		body("gone.yaml"):                               "cannot be read",
+		body("#/gone"):                                  "leads nowhere",
+		body("#/components/schemas/Loop"):               "leads back to itself",
+		body("#/components/schemas/Self"):               "itself",
+		"requestBody: {content: {multipart/mixed: {}}}": `its body is "multipart/mixed"`,
+		"$ref: gone.yaml":                               "cannot be read",
+		"$ref: '#/components/schemas/Id'":               "no operation",
+		"requestBody: {content: {multipart/form-data: {schema: {type: string}}}}": "is not an object",
+		"parameters: [{name: a, in: nowhere}]":                                    "is not valid",
+		"parameters: [{name: a, in: header, style: matrix}]":                      "is not valid",
+		"parameters: [{name: 'a b', in: header}]":                                 "cannot be the name of a header",
+		"servers: [{url: 'https://elsewhere.example'}]":                           "elsewhere.example, is not in egress.hosts",
 	} {
 		tools, report := mount(t, "", head+"paths:\n  /good: {get: {}}\n  /bad: {post: {"+operation+"}}"+components)
 		if len(tools) != 1 || !strings.HasPrefix(report, "api.yaml:5:10: warning: POST /bad is skipped: ") || !strings.Contains(report, reason) {
@@ -190,6 +200,10 @@ func TestErrors(t *testing.T) {
 		{"", "openapi: 3.1.0\nservers: [{url: /v1}]\n" + paths, "test.yaml:2:10: openapi needs base_url"},
 		{"", "swagger: '2.0'\nhost: other.example\n" + paths, "other.example, is not in egress.hosts"},
 		{"base_url: 'https://other.example'", head + paths, "test.yaml:2:41: base_url: its host is not in egress.hosts"},
+		{"except: nothing", head + paths, `no operation matches "nothing"`},
+		{"methods: GETT", head + paths, `no operation has the method "GETT"; did you mean "GET"?`},
+		{"spec_headers: {a: b}", head + paths, "spec_headers has no effect"},
+		{"", "swagger: '2.0'\nbasePath: /v1\nschemes: [http]\n" + paths, "openapi needs base_url"},
 		{"", "openapi: 4.0.0", "api.yaml:1:1: OpenAPI 4.0.0 is not supported"},
 		{"", "name: x", "expected an OpenAPI document"},
 		{"", head, "no operation to serve"},

@@ -19,6 +19,8 @@ import (
 // recursive or has more subschemas than this. So no document can make a tool's schema explode.
 const largestInline = 16
 
+const defsPrefix = "#/$defs/"
+
 // schemas converts a document's schemas to JSON Schema 2020-12, for one direction.
 type schemas struct {
 	*document
@@ -28,12 +30,13 @@ type schemas struct {
 	// keepHidden keeps the readOnly properties that arguments otherwise lose.
 	keepHidden bool
 	defs       map[config.Pos]*definition
-	names      map[string]bool
+	names      map[string]*definition
+	abridged   map[abridgedKey]abridged
 	size       int // the subschemas so far in the definition being converted
 }
 
 func newSchemas(d *document, output bool) *schemas {
-	return &schemas{document: d, output: output, defs: map[config.Pos]*definition{}, names: map[string]bool{}}
+	return &schemas{document: d, output: output, defs: map[config.Pos]*definition{}, names: map[string]*definition{}, abridged: map[abridgedKey]abridged{}}
 }
 
 // definition is the target of a $ref, converted once.
@@ -41,6 +44,7 @@ type definition struct {
 	name      string
 	node      *yaml.Node // nil while it is being converted
 	size      int
+	tokens    int // with its name, but without the definitions that it uses
 	recursive bool
 	uses      uses
 	err       error
@@ -51,6 +55,7 @@ type uses map[string]*definition
 
 // define gives a root schema the $defs that make it self-contained.
 func (u uses) define(root native.Mapping, at config.Pos) error {
+	u = maps.Clone(u)
 	for queue := slices.Collect(maps.Values(u)); len(queue) > 0; queue = queue[1:] {
 		for name, def := range queue[0].uses {
 			if u[name] == nil {
@@ -105,11 +110,6 @@ func (s *schemas) convert(schema config.Data, needed uses, open bool) (*yaml.Nod
 	return s.finish(schema, out, at), nil
 }
 
-func (s *schemas) targetOf(ref config.Data) config.Data {
-	target, _ := s.follow(ref)
-	return target
-}
-
 // beside converts a $ref that has other keywords next to it.
 func (s *schemas) beside(schema config.Data, target *yaml.Node, needed uses) (*yaml.Node, error) {
 	own := native.Map(schema.Pos)
@@ -134,11 +134,12 @@ func (s *schemas) reference(ref config.Data, needed uses, open bool) (*yaml.Node
 	def := s.defs[target.Pos]
 	if def == nil {
 		def = &definition{name: s.freeName(ref.Text), uses: uses{}}
-		s.defs[target.Pos] = def
+		s.defs[target.Pos], s.names[def.name] = def, def
 		outer := s.size
 		s.size = 0
 		def.node, def.err = s.convert(target, def.uses, true)
 		def.size, s.size = s.size, outer
+		def.tokens = 1 + tokensOf(def.name) + tokensIn(def.node)
 	}
 	switch {
 	case def.err != nil:
@@ -151,16 +152,15 @@ func (s *schemas) reference(ref config.Data, needed uses, open bool) (*yaml.Node
 		return def.node, nil
 	}
 	needed[def.name] = def
-	return native.Map(ref.Pos).Set("$ref", native.Text(ref.Pos, "#/$defs/"+def.name)).Node, nil
+	return native.Map(ref.Pos).Set("$ref", native.Text(ref.Pos, defsPrefix+def.name)).Node, nil
 }
 
 func (s *schemas) freeName(ref string) string {
 	base := cmp.Or(strings.Trim(notInToolName.ReplaceAllString(path.Base(ref), "_"), "_"), "schema")
 	name := base
-	for n := 2; s.names[name]; n++ {
+	for n := 2; s.names[name] != nil; n++ {
 		name = base + "_" + strconv.Itoa(n)
 	}
-	s.names[name] = true
 	return name
 }
 
@@ -169,6 +169,10 @@ func (s *schemas) finish(schema config.Data, out native.Mapping, at config.Pos) 
 	kind := out.Get("type")
 	if kind != nil && out.Get("items") == nil && slices.Contains(typesOf(schema), "array") {
 		out.Set("items", native.Map(at).Node)
+	}
+	if enum := out.Get("enum"); enum != nil && isExtensible(schema) && !s.former && out.Get("anyOf") == nil {
+		remove(out, "enum")
+		out.Set("anyOf", native.List(at, typed(at, "string").Set("enum", enum).Node, typed(at, "string").Node))
 	}
 	if !saysNullable(schema) {
 		return out.Node
@@ -186,6 +190,11 @@ func (s *schemas) finish(schema config.Data, out native.Mapping, at config.Pos) 
 		out.Set("enum", native.List(at, append(slices.Clone(enum.Content), nodeOf(config.Data{Kind: config.Null, Text: "null", Pos: at}))...))
 	}
 	return out.Node
+}
+
+// isExtensible reports whether an enum only names the values known so far, as Azure's documents say.
+func isExtensible(schema config.Data) bool {
+	return isTrue(get(schema, "x-ms-enum"), "modelAsString") && text(schema, "type") == "string"
 }
 
 func shallowCopy(node *yaml.Node) *yaml.Node {

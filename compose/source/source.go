@@ -10,10 +10,11 @@ import (
 )
 
 // Served is a source that is a server of its own, merged with what its file declares. A source that
-// only adds declared tools, as openapi does, is a config.Completer instead.
+// only adds declared tools is a config.Completer instead.
 type Served interface {
 	config.Source
-	// Serve compiles the source and reports to env.Problems. It reaches and starts nothing.
+	// Serve compiles the source and reports to env.Problems. It starts nothing, and reaches
+	// nothing where env.Offline is set.
 	Serve(ctx context.Context, env *compose.Env, options Options) compose.Server
 }
 

@@ -1,5 +1,7 @@
 package config
 
+import "github.com/go-json-experiment/json/jsontext"
+
 // Work is how a tool, a resource or a resource's list gets its value.
 type Work struct {
 	Static   Shape     `key:"static" doc:"The value itself, as a template."`
@@ -38,9 +40,12 @@ type Tool struct {
 	Work
 	Summary      Template `key:"summary" doc:"A template for the result's text, which reads result."`
 	Task         Bool     `key:"task" doc:"Run as a task for a client that takes tasks."`
-	Result       Text     `key:"result" enum:"body,envelope,raw" doc:"The result's form. Default: body."`
+	Result       Text     `key:"result" enum:"body,structured,envelope,raw" doc:"The result's form. Default: body."`
 	FillDefaults Bool     `key:"fill_defaults" doc:"Whether the input schema's defaults fill absent arguments. Default: true."`
 	ErrorText    Text     `key:"error_text" enum:"explained,body" doc:"What a response that is not ok becomes. Default: explained."`
+	// Former, for a tool made from a document, returns by name the description and schemas of
+	// compose.Component.Former, as an object.
+	Former func(tool string) jsontext.Value
 }
 
 // Schema is a JSON Schema written inline, kept in a file or held by a registry.
@@ -50,6 +55,8 @@ type Schema struct {
 	// files are already bundled into its $defs. It is absent where Registry is set.
 	Document Data
 	Registry *Registry
+	// Whole, where set, returns the schema that values are held to, of which Document is an abridgement.
+	Whole func() Data
 }
 
 // Registry names a subject of a schema registry.

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"reflect"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
 )
 
@@ -14,6 +15,8 @@ type Document struct {
 	// alias is the anchored node itself, so a node may be shared and must not be changed.
 	Root     *yaml.Node
 	Problems *Problems
+	// Former is set by a translation whose tools have one: see Tool.
+	Former func(tool string) jsontext.Value
 
 	loader *loader
 }
@@ -23,6 +26,9 @@ type Document struct {
 func Parse(file File, problems *Problems) *Document {
 	return newLoader(Options{}, problems).parse(file)
 }
+
+// Parse is the function Parse, for a file that was fetched for the tree, and so may use its kinds.
+func (t *Tree) Parse(file File) *Document { return t.loader.parse(file) }
 
 // Decode fills structs that have key tags from a file of another kind than a tool file, and
 // reports whether it found no fault. Env and file placeholders stay as they are written.
@@ -73,9 +79,6 @@ func (d *Document) Open(path string, at *yaml.Node) *Document {
 	return d.loader.parse(d.ReadFile(path, at))
 }
 
-// Parse parses a file that the document names. It returns nil where that does not parse.
-func (d *Document) Parse(file File) *Document { return d.loader.parse(file) }
-
 // Tools decodes tools that were made from the document, in the form that a tool file gives them.
 // No env or file value is put into them, no file is read for them, and their plain text is not
 // unescaped. What stands under a template key is still a template.
@@ -84,6 +87,9 @@ func (d *Document) Tools(nodes []*yaml.Node) (tools []*Tool) {
 	generated.list(&yaml.Node{Kind: yaml.SequenceNode, Content: nodes}, reflect.ValueOf(&tools).Elem(), &field{})
 	return tools
 }
+
+// LookupEnv reads the environment that the document's placeholders would.
+func (d *Document) LookupEnv(name string) (string, bool) { return d.loader.options.LookupEnv(name) }
 
 // Folder returns the folder that the document is in.
 func (d *Document) Folder() Path { return d.resolve(".", Pos{}) }

@@ -11,8 +11,8 @@ import (
 	"slices"
 )
 
-// maxFileSize is five times GitHub's OpenAPI description, among the largest that there are.
-const maxFileSize Bytes = 64 << 20
+// MaxFileSize is five times GitHub's OpenAPI description, among the largest that there are.
+const MaxFileSize Bytes = 64 << 20
 
 // Files returns the absolute path of every file that was read or looked for so far, even by a
 // load that failed: a change to any of them may change the outcome.
@@ -75,12 +75,12 @@ func readBounded(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, int64(maxFileSize)+1))
+	data, err := io.ReadAll(io.LimitReader(file, int64(MaxFileSize)+1))
 	if err != nil {
 		return nil, err
 	}
-	if Bytes(len(data)) > maxFileSize {
-		return nil, fmt.Errorf("it is larger than the limit of %s", maxFileSize)
+	if Bytes(len(data)) > MaxFileSize {
+		return nil, fmt.Errorf("it is larger than the limit of %s", MaxFileSize)
 	}
 	return data, nil
 }

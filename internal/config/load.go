@@ -104,6 +104,9 @@ func (l *loader) server(file File) *Server {
 	if !d.structs(root, &field{}, reflect.ValueOf(server).Elem()) {
 		return nil
 	}
+	for _, tool := range server.Tools {
+		tool.Former = doc.Former
+	}
 	d.complete(server)
 	return server
 }

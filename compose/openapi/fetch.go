@@ -1,0 +1,81 @@
+package openapi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/declared"
+	"github.com/attache-mcp/attache/compose/source"
+	"github.com/attache-mcp/attache/internal/config"
+)
+
+const fetchTimeout = 30 * time.Second
+
+// Serve implements source.Served for a document at a URL. A file's tools are declared by Complete.
+func (s *Settings) Serve(ctx context.Context, env *compose.Env, options source.Options) compose.Server {
+	if !s.isURL() {
+		return compose.NewStatic()
+	}
+	env.CheckReach("spec", s.Spec)
+	if options.StandIn != nil {
+		return options.StandIn(env)
+	}
+	if env.Offline {
+		env.Problems.Warnf(s.Spec.Pos, "the document is not fetched offline, so its tools are not checked")
+		unknown := compose.NewStatic()
+		unknown.Outline().Open[compose.Tool] = true
+		return unknown
+	}
+	file, from, err := s.fetch(ctx, env)
+	if err != nil {
+		env.Problems.Errorf(s.Spec.Pos, "fetching the document: %v", err)
+	}
+	server, own := *env.Server, *env
+	server.Tools, server.Resources, server.Prompts = s.tools(env.Tree.Parse(file), from, env.Server), nil, nil
+	own.Server = &server
+	// An operation has no script, and calls no other tool.
+	tools, _ := declared.Compile(ctx, &own, declared.Options{Credentials: options.Credentials})
+	return tools
+}
+
+// fetch returns the document, and its URL without the query, which may hold a key.
+func (s *Settings) fetch(ctx context.Context, env *compose.Env) (file config.File, from *url.URL, err error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.Spec.Value, nil)
+	if err != nil {
+		return file, nil, errors.New("the URL is malformed")
+	}
+	request.Header.Set("Accept", "application/json, application/yaml, */*")
+	for _, header := range s.SpecHeaders {
+		request.Header.Set(header.Key.Value, header.Value.Value)
+	}
+	response, err := env.Transport.RoundTrip(request)
+	if err != nil {
+		return file, nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return file, nil, fmt.Errorf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	}
+	data, err := io.ReadAll(io.LimitReader(response.Body, int64(config.MaxFileSize)+1))
+	if err != nil {
+		return file, nil, err
+	}
+	if config.Bytes(len(data)) > config.MaxFileSize {
+		return file, nil, fmt.Errorf("it is larger than the limit of %s", config.MaxFileSize)
+	}
+	from = &url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: request.URL.Path}
+	file = config.File{Name: env.Tree.Secrets.Hide(from.String()), Path: "document.yaml", Data: data}
+	if bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \t\r\n"), []byte("{")) {
+		file.Path = "document.json" // which chooses the parser
+	}
+	return file, from, nil
+}
