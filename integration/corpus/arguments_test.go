@@ -86,6 +86,10 @@ func parametersOf(path string, item *openapi3.PathItem, declared *openapi3.Opera
 		}
 	}
 	for _, variable := range pathVariable.FindAllStringSubmatch(path, -1) {
+		_, query, _ := strings.Cut(path, "?")
+		if find("path", variable[1]) == nil && find("query", variable[1]) != nil && strings.Contains(query, variable[0]) {
+			continue // the path only repeats a query parameter
+		}
 		add(cmp.Or(find("path", variable[1]), openapi3.NewPathParameter(variable[1])))
 	}
 	for _, ref := range slices.Concat(item.Parameters, declared.Parameters) {

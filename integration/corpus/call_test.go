@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,7 +97,11 @@ func (c *checker) checkCall(op operation, tool *compose.Component) {
 	*c.upstream = upstream{answer: exampleReply(declared)}
 	reply := trial.Request{Op: compose.OpCall, Key: tool.Name, Args: arguments}.Run(context.Background(), c.loaded.Snapshot, c.newCall())
 	if c.upstream.request == nil {
-		c.add(requestRefused, op.String(), fmt.Sprintf("%.700s; arguments %s", trial.Text(reply), arguments))
+		verdict := requestRefused
+		if slip := nearMiss.FindStringSubmatch(trial.Text(reply)); slip != nil && want.misspells(slip[1], slip[2]) {
+			verdict = requestMisspelt
+		}
+		c.add(verdict, op.String(), fmt.Sprintf("%.700s; arguments %s", trial.Text(reply), arguments))
 		return
 	}
 	verdict, err := c.judgeRequest(op, item, want, reply)
@@ -109,6 +114,15 @@ func (c *checker) checkCall(op operation, tool *compose.Component) {
 	}
 	verdict, detail := judgeReply(op, tool, c.upstream.answer, reply)
 	c.add(verdict, op.String(), detail)
+}
+
+var nearMiss = regexp.MustCompile(`"(.*)" is not an argument; did you mean "(.*)"`)
+
+// misspells reports whether the body has a member that its schema lacks, in place of one that it has.
+func (want *intent) misspells(given, meant string) bool {
+	members, _ := want.body.(map[string]any)
+	_, isGiven := members[given]
+	return isGiven && propertyOf(want.bodySchema, given) == nil && propertyOf(want.bodySchema, meant) != nil
 }
 
 func judgeReply(op operation, tool *compose.Component, sent example, reply compose.Reply) (verdict outcome, detail string) {

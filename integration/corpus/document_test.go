@@ -124,7 +124,10 @@ func checkDocument(path string) *result {
 		defer checkCap.enforce("checking", len(operations))()
 		debug.SetGCPercent(400)
 		debug.SetMemoryLimit(int64(checkCap.mib) << 20 * 3 / 4)
-		c.checkOperations(path, operations, tools)
+		c.checkListing(tools)
+		if *calls {
+			c.checkOperations(path, operations, tools)
+		}
 		return nil
 	})
 	switch {

@@ -4,12 +4,12 @@ package corpus
 
 import (
 	"fmt"
-	"runtime/metrics"
 	"syscall"
 	"time"
 )
 
-// usage is what the process has taken so far. The time is CPU time, which a busy machine does not inflate.
+// usage is what the process has taken so far. The time is CPU time, which a busy machine does not
+// inflate, and the memory is the most that was resident.
 type usage struct {
 	cpu time.Duration
 	mib int
@@ -23,11 +23,8 @@ var (
 
 func used() usage {
 	var self syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &self) // it fails only for bad arguments
-	// This includes what was given back, so it never falls and is the peak.
-	mapped := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
-	metrics.Read(mapped)
-	return usage{time.Duration(self.Utime.Nano() + self.Stime.Nano()), int(mapped[0].Value.Uint64() >> 20)}
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &self)                                          // it fails only for bad arguments
+	return usage{time.Duration(self.Utime.Nano() + self.Stime.Nano()), int(self.Maxrss >> 10)} // Linux counts KiB
 }
 
 // enforce ends the process, with a result that says why, if it passes the cap before stop is called.

@@ -25,12 +25,15 @@ const (
 	operationSkipped outcome = "operation: skipped" // followed by the reason
 	operationLost    outcome = "operation: FAULT, neither a tool nor skipped with a reason"
 
+	toolTooLarge outcome = "tool: FAULT, listed in too many tokens"
+
 	requestValid      outcome = "request: valid, with every value given"
 	requestOpaque     outcome = "request: valid but for its body of text or bytes, which arrived unchanged"
 	requestUndeclared outcome = "request: valid, less the example's undeclared members, which _meta names"
 	requestUnjudged   outcome = "request: has every value given, but the validator cannot decode a part"
 	requestUnreadable outcome = "request: not made, since the validator cannot read the document"
 	requestNoValues   outcome = "request: not made, for want of a valid example or simple value"
+	requestMisspelt   outcome = "request: refused, since the example misspells a member that its schema declares"
 	requestRefused    outcome = "request: FAULT, valid arguments were refused"
 	requestInvalid    outcome = "request: FAULT, the validator rejects it"
 	requestAltered    outcome = "request: FAULT, a value is missing or changed"
@@ -53,7 +56,9 @@ type result struct {
 	// LoadCPU and TotalCPU are in seconds.
 	LoadCPU, TotalCPU float64
 	LoadMiB           int
-	Counts            map[outcome]int
+	// MostTokens is those of the largest tool, or 0 where all are small.
+	Tools, ListBytes, MostTokens int
+	Counts                       map[outcome]int
 	// Details holds the first few cases of each outcome that needs explaining.
 	Details map[outcome][]string
 }
@@ -93,6 +98,8 @@ func report(t *testing.T, all []*result) {
 	}
 	slowest := slices.MaxFunc(all, func(a, b *result) int { return cmp.Compare(a.LoadCPU, b.LoadCPU) })
 	largest := slices.MaxFunc(all, func(a, b *result) int { return cmp.Compare(a.LoadMiB, b.LoadMiB) })
+	longest := slices.MaxFunc(all, func(a, b *result) int { return cmp.Compare(a.MostTokens, b.MostTokens) })
+	fmt.Fprintf(&table, "The longest tool has %d tokens, in %s.\n", longest.MostTokens, longest.Name)
 	share := float64(counts[operationServed]) / float64(operations)
 	t.Logf("%s%.3f%% of %d operations in %d documents are tools.\nThe slowest load is %s, %.1f s of CPU; the largest is %s, %d MiB.\nLoading took %.0f s of CPU, and the whole check %.0f s.",
 		&table, 100*share, operations, len(all), slowest.Name, slowest.LoadCPU, largest.Name, largest.LoadMiB, loadCPU, totalCPU)

@@ -32,8 +32,9 @@ type giteaTools struct {
 func TestGitea(t *testing.T) {
 	t.Parallel()
 	gitea := harness.StartGitea(t, "[federation]", "ENABLED = true")
-	_, document := harness.Get(t, gitea.URL+"/swagger.v1.json")
-	g := giteaTools{gitea, harness.Setup{Files: harness.Files{"s.json": document, harness.ToolFile: gitea.Keys() + "openapi: {spec: s.json, output_schemas: false}"}}.Run(t), gjson.Parse(document)}
+	spec := gitea.URL + "/swagger.v1.json"
+	_, document := harness.Get(t, spec)
+	g := giteaTools{gitea, harness.Run(t, gitea.Keys()+fmt.Sprintf("openapi: {spec: %q}", spec)), gjson.Parse(document)}
 	t.Run("reads", g.reads)
 	t.Run("writes", g.writes)
 }
