@@ -15,7 +15,7 @@ import (
 // The budgets of a listed tool, in estimated tokens. The first leaves room for the estimate's error
 // under the 8,000 that the manual promises, and the others apply only to a tool that exceeds it.
 const (
-	toolBudget        = 7200
+	toolBudget        = 6500
 	descriptionBudget = 2000 // the tool's own
 	argumentBudget    = 250  // an argument's description
 	nestedBudget      = 50   // a description inside an argument
