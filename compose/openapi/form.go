@@ -14,6 +14,9 @@ import (
 func (b *builder) addFormBody(whole parameter, encodings config.Data, multipart bool) (string, *yaml.Node, error) {
 	members, complete := b.members(whole, encodings)
 	if len(members) == 0 {
+		if !whole.required && b.isEmptyObject(whole.schema) && !b.former {
+			return "", nil, nil // as Stripe declares for each GET
+		}
 		whole.schema = first(whole.schema, config.Data{Kind: config.Object})
 		return b.addWhole(formKey(multipart), whole)
 	}
@@ -21,6 +24,12 @@ func (b *builder) addFormBody(whole parameter, encodings config.Data, multipart 
 		members = b.withOtherFields(members, whole, encodings, multipart)
 	}
 	return b.addForm(members, multipart)
+}
+
+func (b *builder) isEmptyObject(schema config.Data) bool {
+	parts := b.parts(schema, combinators...)
+	return len(parts) == 1 && text(schema, "additionalProperties") == "false" &&
+		len(get(schema, "properties").Members) == 0 && !get(schema, "patternProperties").IsSet()
 }
 
 // withOtherFields adds the fields that a form may have besides its own properties.

@@ -203,11 +203,11 @@ func TestFingerprint(t *testing.T) {
 
 // generator is a source whose file is a list of tools.
 type generator struct {
-	Spec config.File `key:"spec"`
+	Spec config.Text `key:"spec"`
 }
 
 func (g *generator) Complete(in *config.Document, server *config.Server) {
-	spec := in.Parse(g.Spec)
+	spec := in.Open(g.Spec.Value, in.Root)
 	server.Tools = spec.Tools(spec.Root.Content)
 }
 
