@@ -126,6 +126,7 @@ func (c *checker) intend(op operation, item *openapi3.PathItem, declared *openap
 		}
 		want.parameters = append(want.parameters, parameterValue{p, value})
 	}
+	want.dropClashingMembers()
 	if declared.RequestBody == nil || len(declared.RequestBody.Value.Content) == 0 {
 		return want, nil
 	}
@@ -149,6 +150,29 @@ func (c *checker) intend(op operation, item *openapi3.PathItem, declared *openap
 		return nil, fmt.Errorf("the body, as %s", mediaType)
 	}
 	return want, nil
+}
+
+// dropClashingMembers leaves out each optional object that would explode into a key that the query
+// already has. No API could tell the two apart, and attache refuses to send them.
+func (want *intent) dropClashingMembers() {
+	taken := map[string]bool{}
+	for _, p := range want.parameters {
+		taken[p.Name] = taken[p.Name] || p.In == "query"
+	}
+	for _, required := range []bool{true, false} {
+		for i, p := range want.parameters {
+			members, _ := p.value.(map[string]any)
+			if p.In != "query" || p.Required != required || p.Content != nil || cmp.Or(p.Style, "form") != "form" {
+				continue
+			}
+			for name := range members {
+				if taken[name] && name != p.Name && !required {
+					want.parameters[i].value = nil
+				}
+				taken[name] = true
+			}
+		}
+	}
 }
 
 // keepsDelimiters is true of a parameter whose slashes its publisher wants sent as they are.

@@ -101,7 +101,7 @@ func (c *checker) checkCall(op operation, tool *compose.Component) {
 		if slip := nearMiss.FindStringSubmatch(trial.Text(reply)); slip != nil && want.misspells(slip[1], slip[2]) {
 			verdict = requestMisspelt
 		}
-		c.add(verdict, op.String(), fmt.Sprintf("%.700s; arguments %s", trial.Text(reply), arguments))
+		c.add(verdict, op.String(), fmt.Sprintf("%s; arguments %s", lastOf(trial.Text(reply), 500), arguments))
 		return
 	}
 	verdict, err := c.judgeRequest(op, item, want, reply)
@@ -115,6 +115,9 @@ func (c *checker) checkCall(op operation, tool *compose.Component) {
 	verdict, detail := judgeReply(op, tool, c.upstream.answer, reply)
 	c.add(verdict, op.String(), detail)
 }
+
+// lastOf returns the end of a message, which is where its cause is.
+func lastOf(message string, size int) string { return message[max(len(message)-size, 0):] }
 
 var nearMiss = regexp.MustCompile(`"(.*)" is not an argument; did you mean "(.*)"`)
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tiktoken-go/tokenizer"
+	"github.com/tiktoken-go/tokenizer/codec"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/testtool"
@@ -45,7 +45,7 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-var o200k = sync.OnceValue(func() tokenizer.Codec { return must(tokenizer.Get(tokenizer.O200kBase)) })
+var o200k = sync.OnceValue(codec.NewO200kBase)
 
 // checkListing counts, with a real tokenizer, each definition that has enough bytes to be too large.
 func (c *checker) checkListing(tools []*compose.Component) {

@@ -93,7 +93,7 @@ func (c *checker) judgeRequest(op operation, item *openapi3.PathItem, want *inte
 
 // validatorDecodes is true of the parameters whose form OpenAPI defines: JSON, and a scalar or a list of them of one declared type.
 func validatorDecodes(p parameterValue) bool {
-	return p.Content != nil || isFlat(schemaOf(p.Schema))
+	return p.Content != nil || isFlat(schemaOf(p.Schema)) && p.Style != openapi3.SerializationDeepObject
 }
 
 func isFlat(schema *openapi3.Schema) bool {
