@@ -26,6 +26,7 @@ type intent struct {
 	body       any
 	bodySchema *openapi3.Schema
 	encoding   encoding
+	styles     map[string]*openapi3.Encoding
 }
 
 type parameterValue struct {
@@ -134,6 +135,7 @@ func (c *checker) intend(op operation, item *openapi3.PathItem, declared *openap
 	mediaType := slices.MinFunc(slices.Sorted(maps.Keys(content)), func(a, b string) int { return cmp.Compare(encodingOf(a), encodingOf(b)) })
 	media := cmp.Or(content[mediaType], &openapi3.MediaType{})
 	want.encoding, want.bodySchema = encodingOf(mediaType), cmp.Or(schemaOf(media.Schema), &openapi3.Schema{})
+	want.styles = media.Encoding
 	if want.encoding == asAnything && isFile(want.bodySchema) {
 		want.encoding = asBytes
 	}

@@ -108,8 +108,8 @@ func (want *intent) validatorDecodesBody() bool {
 	if want.encoding != asForm && want.encoding != asMultipart {
 		return want.encoding < asText
 	}
-	for _, property := range want.bodySchema.Properties {
-		if !isFlat(property.Value) {
+	for name, property := range want.bodySchema.Properties {
+		if style := want.styles[name]; !isFlat(property.Value) || style != nil && style.Style == openapi3.SerializationDeepObject {
 			return false
 		}
 	}
