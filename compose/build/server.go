@@ -23,9 +23,10 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	if creds.PerCaller() {
 		parts.Outline.NotePerCaller(env.Name(), "its credentials differ by caller")
 	}
+	declare := func(tools []*config.Tool) compose.Server { return declareOnly(ctx, *env, creds, tools) }
 	for _, block := range file.Sources {
 		if served, ok := block.Value.(source.Served); ok {
-			parts.Own = append(parts.Own, served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn}))
+			parts.Own = append(parts.Own, served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn, Declare: declare}))
 		}
 	}
 	for _, mounted := range file.Mounts {
@@ -43,6 +44,15 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	o.noteFilterTools(filters)
 	link()
 	return whole, filters
+}
+
+// declareOnly serves tools in place of all that env's server declares.
+func declareOnly(ctx context.Context, env compose.Env, creds *credentials.Credentials, tools []*config.Tool) compose.Server {
+	file := *env.Server
+	file.Tools, file.Resources, file.Prompts = tools, nil, nil
+	env.Server = &file
+	server, _ := declared.Compile(ctx, &env, declared.Options{Credentials: creds})
+	return server
 }
 
 func outline(file *config.Server, own *compose.Outline) compose.Outline {

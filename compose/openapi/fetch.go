@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/compose"
-	"github.com/attache-mcp/attache/compose/declared"
 	"github.com/attache-mcp/attache/compose/source"
 	"github.com/attache-mcp/attache/internal/config"
 )
@@ -37,12 +36,16 @@ func (s *Settings) Serve(ctx context.Context, env *compose.Env, options source.O
 	if err != nil {
 		env.Problems.Errorf(s.Spec.Pos, "fetching the document: %v", err)
 	}
-	server, own := *env.Server, *env
-	server.Tools, server.Resources, server.Prompts = s.tools(env.Tree.Parse(file), from, env.Server), nil, nil
-	own.Server = &server
-	// An operation has no script, and calls no other tool.
-	tools, _ := declared.Compile(ctx, &own, declared.Options{Credentials: options.Credentials})
-	return tools
+	return options.Declare(s.tools(env.Tree.Parse(file), from, env.Server))
+}
+
+// Reaches implements config.Reacher. Which requests a document at a URL has is not known before it is fetched.
+func (s *Settings) Reaches(*config.Server) []config.Reach {
+	if !s.isURL() {
+		return nil
+	}
+	operations := config.Reach{Method: http.MethodGet, URL: config.Template{Source: "${operation}", Pos: s.Spec.Pos}}
+	return []config.Reach{config.Request(http.MethodGet, s.Spec), operations}
 }
 
 // fetch returns the document, and its URL without the query, which may hold a key.

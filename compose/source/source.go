@@ -25,4 +25,6 @@ type Options struct {
 	// StandIn is set by the commands that work offline. A remote source then reaches nothing, and
 	// serves what this returns as if it were the other side.
 	StandIn func(*compose.Env) compose.Server
+	// Declare serves tools that the source has made, as if its file declared them. They may call no other tool.
+	Declare func([]*config.Tool) compose.Server
 }
