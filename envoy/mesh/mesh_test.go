@@ -24,6 +24,7 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
 	"github.com/attache-mcp/attache/internal/metadata"
+	"github.com/attache-mcp/attache/internal/seal"
 )
 
 const shop = `
@@ -165,4 +166,20 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%s: printed resources all the same", c.want)
 		}
 	}
+}
+
+func TestMeshesRouteSignInAndVerifyItsTokens(t *testing.T) {
+	t.Parallel()
+	const key = "a-key-that-only-these-tests-ever-use"
+	const file = `endpoint: {public_url: "https://tools.example.com/mcp", state: {key: ` + key + `},
+  auth: {sign_in: {issuer: "http://127.0.0.1:8443/realms/acme", client_id: attache}}}`
+	front := mesh.EnvoyGateway{Placement: placement, Version: mesh.OldestEnvoyGateway, Gateway: "infra/public"}
+	istio, gateway, keyID := specs(t, sidecar(), file), specs(t, front, file), seal.NewSigningKey(key).ID
+	expect(t, istio["EnvoyFilter"], true, `"path_separated_prefix":"/attache"`, config.AuthorizationMetadataPath, "127.0.0.1:8443")
+	expect(t, istio["RequestAuthentication"], true, `"issuer":"https://tools.example.com"`, keyID)
+	expect(t, gateway["HTTPRoute"], true, `{"type":"PathPrefix","value":"/attache"}`, config.AuthorizationMetadataPath)
+	expect(t, gateway["SecurityPolicy"], true, `"issuer":"https://tools.example.com"`, "localJWKS", keyID)
+	expect(t, gateway["ConfigMap"], true, "127.0.0.1:8443")
+	expect(t, fmt.Sprint(istio, gateway), false, key)
+	expect(t, fmt.Sprint(specs(t, sidecar(), shop), specs(t, front, shop)), false, `"/attache"`, config.AuthorizationMetadataPath)
 }

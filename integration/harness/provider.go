@@ -70,9 +70,10 @@ func (p *Provider) Hold() (release func()) {
 }
 
 // SignIn returns, as one line of YAML, the value of auth.sign_in for the provider, with further keys.
-func (p *Provider) SignIn(keys ...string) string { return signInKeys(p.URL, keys) }
+func (p *Provider) SignIn(keys ...string) string { return SignInKeys(p.URL, keys...) }
 
-func signInKeys(issuer string, keys []string) string {
+// SignInKeys is Provider.SignIn for any issuer.
+func SignInKeys(issuer string, keys ...string) string {
 	return fmt.Sprintf("{issuer: %q, client_id: %s, client_secret: %s, %s}", issuer, ProviderClientID, ProviderClientSecret, strings.Join(keys, ", "))
 }
 

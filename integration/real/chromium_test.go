@@ -1,0 +1,157 @@
+//go:build real
+
+package real
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/attache-mcp/attache/integration/harness"
+	"github.com/attache-mcp/attache/internal/testtool"
+)
+
+// stepTime ends a step that waits for something that will never come.
+const stepTime = 2 * time.Minute
+
+// chromium is one user's browser, with one tab.
+type chromium struct {
+	t   *testing.T
+	ctx context.Context
+
+	mu       sync.Mutex
+	messages []chromedp.ConsoleMessage
+}
+
+// newChromium runs a browser until the test ends. It can reach nothing but loopback.
+func newChromium(t *testing.T) *chromium {
+	t.Helper()
+	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testtool.Install(t, "get-package", "chromium")), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WindowSize(1100, 760),
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
+	)...)
+	t.Cleanup(stop)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	t.Cleanup(closeTab)
+	// The first action starts the browser, which lives as long as that action's context.
+	if err := chromedp.Do(ctx); err != nil {
+		t.Fatal(err)
+	}
+	c, console := &chromium{t: t, ctx: ctx}, chromedp.Console(ctx)
+	go func() {
+		for message, err := range console {
+			if err != nil {
+				return
+			}
+			c.mu.Lock()
+			c.messages = append(c.messages, message)
+			c.mu.Unlock()
+		}
+	}()
+	return c
+}
+
+// inChromium runs an action, and returns its value.
+func inChromium[T any](c *chromium, action chromedp.Action[T]) T {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.ctx, stepTime)
+	defer cancel()
+	value, err := chromedp.Run(ctx, action)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return value
+}
+
+// navigate runs an action that leads to another page, and waits until that has loaded.
+func (c *chromium) navigate(action chromedp.Action[chromedp.Void]) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.ctx, stepTime)
+	defer cancel()
+	if _, err := chromedp.RunResponse(ctx, action); err != nil {
+		c.t.Fatalf("%v, at %s: %s", err, c.location(), c.text())
+	}
+}
+
+func (c *chromium) open(address string) {
+	c.t.Helper()
+	c.navigate(chromedp.Navigate(address))
+}
+
+// press clicks the first button or link with this text, and waits for the page that it leads to.
+func (c *chromium) press(label string) {
+	c.t.Helper()
+	c.navigate(chromedp.Click(chromedp.JSPath(fmt.Sprintf(`[...document.querySelectorAll("button, a")].find(e => e.innerText.trim() === %q)`, label))))
+}
+
+// fill types into the field that a CSS selector finds.
+func (c *chromium) fill(selector, text string) {
+	c.t.Helper()
+	inChromium(c, chromedp.SendKeys(chromedp.CSS(selector), text))
+}
+
+func (c *chromium) location() string { return inChromium(c, chromedp.Location()) }
+
+func (c *chromium) text() string {
+	return inChromium(c, chromedp.Evaluate[string]("document.body.innerText"))
+}
+
+func (c *chromium) expect(parts ...string) {
+	c.t.Helper()
+	harness.ExpectContains(c.t, c.text(), parts...)
+}
+
+// logIn fills in Keycloak's form, unless it has remembered the user and shown none.
+func (c *chromium) logIn(user string) {
+	c.t.Helper()
+	if !strings.Contains(c.location(), "/realms/") {
+		return
+	}
+	c.fill("#username", user)
+	c.fill("#password", keycloakPassword)
+	c.navigate(chromedp.Click(chromedp.CSS("#kc-login")))
+}
+
+// consoleErrors returns the errors so far of attache's own pages, such as what their content policy refused.
+func (c *chromium) consoleErrors() []chromedp.ConsoleMessage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.messages), func(message chromedp.ConsoleMessage) bool {
+		return message.Type != "error" && !message.IsException() || !strings.Contains(message.URL, "/attache/") || strings.Contains(message.URL, "/realms/")
+	})
+}
+
+// review fails if the page is wider than a phone. With ATTACHE_SCREENSHOTS, it also saves the page
+// to that folder: in light at a desktop's width, and in dark at a phone's.
+func (c *chromium) review(name string) {
+	c.t.Helper()
+	for _, view := range []struct {
+		scheme string
+		width  int64
+	}{{"dark", 375}, {"light", 1100}} {
+		inChromium(c, chromedp.EmulateViewport(view.width, 700))
+		if width := inChromium(c, chromedp.Evaluate[int64]("document.documentElement.scrollWidth")); width > view.width {
+			c.t.Errorf("the page %s is %d wide in a window of %d", name, width, view.width)
+		}
+		folder := os.Getenv("ATTACHE_SCREENSHOTS")
+		if folder == "" {
+			continue
+		}
+		media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}}
+		if _, err := chromedp.Call(c.ctx, emulation.SetEmulatedMedia, media); err != nil {
+			c.t.Fatal(err)
+		}
+		if err := os.WriteFile(filepath.Join(folder, name+"-"+view.scheme+".png"), inChromium(c, chromedp.FullScreenshot(100)), 0o644); err != nil {
+			c.t.Fatal(err)
+		}
+	}
+}
