@@ -3,6 +3,7 @@ package compose
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
@@ -13,7 +14,9 @@ import (
 
 // Snapshot is a compiled tool file. It is immutable, and a request keeps the one it began with.
 type Snapshot struct {
-	Server   Server
+	Server Server
+	// Toolsets holds, by name, what is served in Server's place at each toolset's path.
+	Toolsets map[string]Server
 	Endpoint *config.Endpoint
 	Secrets  *secret.Set
 	// Filters are the served file's own.
@@ -24,6 +27,18 @@ type Snapshot struct {
 	OnStep func(StepCall)
 	// Introspect is set where an issuer has introspection. It returns an active token's claims, or nil.
 	Introspect func(token string) (jsontext.Value, error)
+}
+
+// Toolset returns the snapshot as a toolset serves it, or for "" as it is.
+func (s *Snapshot) Toolset(name string) (*Snapshot, error) {
+	if name == "" {
+		return s, nil
+	}
+	view := *s
+	if view.Server = s.Toolsets[name]; view.Server == nil {
+		return nil, fmt.Errorf("endpoint.toolsets has no %q%s", name, config.Suggest(name, s.Endpoint.ToolsetNames()))
+	}
+	return &view, nil
 }
 
 // NewCall begins one request of a caller's.

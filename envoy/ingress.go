@@ -39,7 +39,7 @@ const (
 // IsOwn reports whether a name is one that attache gives to a filter, route, logger, listener or cluster.
 func IsOwn(name string) bool { return ownName.MatchString(name) }
 
-var ownName = regexp.MustCompile(`^attache(\.\w+|_(mcp|metadata_\d+|processor|collector|egress|egress_http\w*|jwks_[\da-f]{20}))$`)
+var ownName = regexp.MustCompile(`^attache(\.\w+|_(mcp|toolset_\d+|metadata_\d+|processor|collector|egress|egress_http\w*|jwks_[\da-f]{20}))$`)
 
 // MetadataPath is where OAuth clients look for the protected-resource metadata (RFC 9728).
 const MetadataPath = "/.well-known/oauth-protected-resource"
@@ -87,7 +87,11 @@ func (c *Config) ProcessorFilter(peer bool) *hcmv3.HttpFilter {
 
 // Paths returns the paths that the processor answers. One that ends in "/*" stands for all below it.
 func (c *Config) Paths() []string {
-	paths := []string{c.endpoint().Path.Value}
+	views := append([]string{""}, c.endpoint().ToolsetNames()...)
+	var paths []string
+	for _, toolset := range views {
+		paths = append(paths, config.ToolsetAt(c.endpoint().Path.Value, toolset))
+	}
 	if c.endpoint().HasPages() {
 		paths = append(paths, config.PagesPath+"*")
 	}
@@ -97,11 +101,14 @@ func (c *Config) Paths() []string {
 	if c.endpoint().Auth == nil {
 		return paths
 	}
-	paths = append(paths, MetadataPath, path.Join(MetadataPath, paths[0]))
-	if public, err := url.Parse(c.endpoint().PublicURL.Value); err == nil {
-		paths = append(paths, path.Join(MetadataPath, public.Path))
+	paths = append(paths, MetadataPath)
+	for _, toolset := range views {
+		paths = append(paths, path.Join(MetadataPath, c.endpoint().Path.Value, toolset))
+		if public, err := url.Parse(c.endpoint().PublicURL.Value); err == nil && public.Host != "" {
+			paths = append(paths, path.Join(MetadataPath, public.Path, toolset))
+		}
 	}
-	slices.Sort(paths[1:])
+	slices.Sort(paths[len(views):])
 	return slices.Compact(paths)
 }
 
@@ -114,6 +121,8 @@ func (c *Config) Routes() []*routev3.Route {
 		route.Name = fmt.Sprintf("attache_metadata_%d", i)
 		if i == 0 {
 			route.Name = "attache_mcp"
+		} else if i <= len(c.endpoint().Toolsets) {
+			route.Name = fmt.Sprintf("attache_toolset_%d", i)
 		}
 		route.TypedPerFilterConfig = map[string]*anypb.Any{ProcessorFilterName: pack(&extprocv3.ExtProcPerRoute{
 			Override: &extprocv3.ExtProcPerRoute_Overrides{Overrides: &extprocv3.ExtProcOverrides{}},

@@ -33,6 +33,11 @@ func Issuers(tree *config.Tree) []*config.JWT {
 	return slices.DeleteFunc(slices.Clone(tree.Endpoint.Auth.JWT), func(issuer *config.JWT) bool { return !issuer.HasKeys() })
 }
 
+// Audiences returns the aud claims that are good at any path. The processor knows which is good where.
+func Audiences(tree *config.Tree, issuer *config.JWT) []string {
+	return tree.Endpoint.Audiences(issuer.Aud(), tree.Endpoint.ToolsetNames()...)
+}
+
 // ProviderName names the provider of the issuer at an index of Issuers.
 func ProviderName(index int) string { return metadata.JWTProviderPrefix + strconv.Itoa(index) }
 
@@ -76,7 +81,7 @@ func (c *Config) jwtAuthentication() *jwtv3.JwtAuthentication {
 func (c *Config) jwtProvider(issuer *config.JWT) *jwtv3.JwtProvider {
 	provider := &jwtv3.JwtProvider{
 		Issuer:                 issuer.Issuer.Value,
-		Audiences:              issuer.Aud(),
+		Audiences:              Audiences(c.Tree(), issuer),
 		RequireExpiration:      true,
 		Forward:                true,
 		PayloadInMetadata:      metadata.JWTPayload,

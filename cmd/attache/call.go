@@ -20,6 +20,7 @@ type callCommand struct {
 	fileArgument
 	Tool      string     `arg:"" help:"The tool's name, as clients see it."`
 	Arguments jsonObject `arg:"" optional:"" help:"Its arguments, as a JSON object."`
+	toolsetFlag
 	callerFlags
 	Approve bool   `help:"Answer yes where a filter asks for approval. Default: no."`
 	Trace   bool   `help:"Draw the filters, steps and requests as a waterfall, on standard error."`
@@ -34,7 +35,7 @@ func (*callCommand) Help() string {
 }
 
 func (c *callCommand) Run(ctx context.Context, log *logging.Log) (err error) {
-	var recorder cases.Recorder
+	recorder := cases.Recorder{Toolset: c.Toolset}
 	var file *cases.Appender
 	var adapt func(*gateway.Compiler)
 	if c.Record != "" {
@@ -46,6 +47,9 @@ func (c *callCommand) Run(ctx context.Context, log *logging.Log) (err error) {
 	tree, problems := gateway.Parse(c.File, false)
 	return gateway.Private(ctx, log, c.Envoy, tree, problems, adapt, func(loaded *gateway.Loaded) error {
 		printWarnings(problems)
+		if err := c.enter(loaded); err != nil {
+			return err
+		}
 		call := loaded.NewCall(c.caller(tree))
 		var waterfall trial.Waterfall
 		if c.Trace {

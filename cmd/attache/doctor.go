@@ -87,6 +87,7 @@ var fixByFault = map[outbound.Fault]string{
 var fixByKind = map[health.Kind]string{
 	health.API:         "The host is reached but does not serve; see the service behind it.",
 	health.Child:       "Run the command yourself, with the file's env and dir. Its standard error is in the log above.",
+	health.Code:        "run_code needs Linux with seccomp filters, and a container that lets a process add one to itself.",
 	health.Credentials: "Check the source's URL, client and secret, and that the client may use this grant and these scopes.",
 	health.Issuer:      "Check that issuer is exactly the iss of its tokens. If it publishes no metadata, give the URL of its keys as jwks.",
 	health.Store:       "Check endpoint.state. Redis must be up and let this user write attache:1:* and subscribe to it; a file needs a writable folder.",

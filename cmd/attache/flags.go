@@ -33,6 +33,16 @@ type envoyFlag struct {
 	Envoy string `env:"ENVOY_BIN" placeholder:"PATH" help:"The Envoy binary. Default: the one beside attache, else the one on PATH."`
 }
 
+type toolsetFlag struct {
+	Toolset string `placeholder:"NAME" help:"One of endpoint.toolsets, to use in place of the whole endpoint."`
+}
+
+// enter makes a loaded file serve the toolset, if one was named.
+func (f *toolsetFlag) enter(loaded *gateway.Loaded) (err error) {
+	loaded.Snapshot, err = loaded.Toolset(f.Toolset)
+	return err
+}
+
 // callerFlags say who makes a request.
 type callerFlags struct {
 	As    jsonObject `placeholder:"JSON" help:"The caller's claims, such as sub and scope; peer is the mTLS peer. Default: anonymous."`

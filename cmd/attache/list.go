@@ -21,6 +21,7 @@ import (
 
 type listCommand struct {
 	fileArgument
+	toolsetFlag
 	callerFlags
 	envoyFlag
 	jsonFlag
@@ -34,6 +35,9 @@ func (*listCommand) Help() string {
 func (c *listCommand) Run(ctx context.Context, log *logging.Log) error {
 	list := func(loaded *gateway.Loaded) error {
 		printWarnings(loaded.Problems)
+		if err := c.enter(loaded); err != nil {
+			return err
+		}
 		call := loaded.NewCall(c.caller(loaded.Tree))
 		var lists [len(compose.Kinds)][]*compose.Component
 		var incomplete error

@@ -9,7 +9,6 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/script"
-	"github.com/attache-mcp/attache/compose/search"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/outbound"
 )
@@ -34,10 +33,8 @@ type Options struct {
 func Snapshot(ctx context.Context, options Options) *compose.Snapshot {
 	tree := options.Env.Tree
 	server, filters := options.server(ctx, tree.Root)
-	snapshot := &compose.Snapshot{Server: options.withFilterTools(server), Endpoint: tree.Endpoint, Secrets: tree.Secrets, Filters: filters}
-	if tree.Endpoint.Discovery.Value == "search" {
-		snapshot.Server = search.New(snapshot, tree.Root)
-	}
+	snapshot := &compose.Snapshot{Server: server, Endpoint: tree.Endpoint, Secrets: tree.Secrets, Filters: filters}
+	options.addViews(snapshot)
 	return snapshot
 }
 

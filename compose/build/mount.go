@@ -17,7 +17,8 @@ import (
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-func compileMount(env *compose.Env, source *config.Mount, inner compose.Server) mount.Mount {
+// compileSelection returns the part of inner that a mount takes.
+func compileSelection(env *compose.Env, source *config.Mount, inner compose.Server) compose.Server {
 	only, onlyHints := config.SplitSelectors(source.Only)
 	except, exceptHints := config.SplitSelectors(source.Except)
 	selection := mount.Selection{
@@ -30,8 +31,12 @@ func compileMount(env *compose.Env, source *config.Mount, inner compose.Server) 
 	for _, override := range source.Override {
 		selection.Overrides[override.Key.Value] = compileOverride(env, override.Value)
 	}
+	return mount.Select(checkNames(env, source, inner), selection)
+}
+
+func compileMount(env *compose.Env, source *config.Mount, inner compose.Server) mount.Mount {
 	return mount.Mount{
-		Server:  mount.Select(checkNames(env, source, inner), selection),
+		Server:  compileSelection(env, source, inner),
 		Prefix:  mount.PrefixOf(source),
 		OnClash: source.PrefixWhen.Value == "clash",
 		Pos:     cmp.Or(source.Prefix.Pos, source.Pos),
@@ -66,7 +71,7 @@ func compileOverride(env *compose.Env, file *config.Override) mount.Override {
 	return override
 }
 
-// reference is a name in only, except or override, with the kinds of component that it can mean.
+// reference is a name in only, except, override or pinned, with the kinds of component that it can mean.
 type reference struct {
 	config.Text
 	key   string
@@ -85,7 +90,7 @@ func (r reference) among(components []*compose.Component) bool {
 // checkNames reports each name that matches nothing, since a typo in except would leave serving
 // what it meant to hide. A name that an upstream may yet list is checked when it first does.
 func checkNames(env *compose.Env, source *config.Mount, inner compose.Server) compose.Server {
-	var references, pending []reference
+	var references []reference
 	only, _ := config.SplitSelectors(source.Only)
 	except, _ := config.SplitSelectors(source.Except)
 	for _, name := range only {
@@ -97,6 +102,12 @@ func checkNames(env *compose.Env, source *config.Mount, inner compose.Server) co
 	for _, override := range source.Override {
 		references = append(references, reference{override.Key, "override", []compose.Kind{compose.Tool}})
 	}
+	return checkReferences(env, source.Server, references, inner)
+}
+
+// checkReferences checks names against inner, which is what file serves.
+func checkReferences(env *compose.Env, file *config.Server, references []reference, inner compose.Server) compose.Server {
+	var pending []reference
 	outline := inner.Outline()
 	for _, name := range references {
 		var known []*compose.Component
@@ -105,7 +116,7 @@ func checkNames(env *compose.Env, source *config.Mount, inner compose.Server) co
 		}
 		switch {
 		case name.among(known):
-		case source.Server.Any((*config.Server).HasRemoteSource):
+		case file.Any((*config.Server).HasRemoteSource):
 			pending = append(pending, name)
 		default:
 			var keys []string

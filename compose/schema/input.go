@@ -13,8 +13,8 @@ import (
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-// metaIgnored is the member of a result's _meta that names the arguments which had no effect.
-const metaIgnored = "attache/ignoredArguments"
+// MetaIgnored is the member of a result's _meta that names the arguments which had no effect.
+const MetaIgnored = "attache/ignoredArguments"
 
 // A result names at most this many ignored arguments, each in at most this many characters.
 const (
@@ -147,7 +147,7 @@ func (in *Input) NoteIgnored(result *compose.Result, args jsontext.Value) *compo
 	for i, name := range ignored {
 		ignored[i] = fmt.Sprintf("%.*s", maxNameLength, name)
 	}
-	return result.With("_meta", rawjson.Set(result.Members.Get("_meta"), rawjson.Strings(ignored), metaIgnored))
+	return result.With("_meta", rawjson.Set(result.Members.Get("_meta"), rawjson.Strings(ignored), MetaIgnored))
 }
 
 var separators = strings.NewReplacer("_", "", "-", "", ".", "", " ", "", "$", "", "[]", "")

@@ -154,7 +154,7 @@ func TestPrepare(t *testing.T) {
 		if err != nil {
 			got = err.Error()
 		} else if meta := test.input.NoteIgnored(&compose.Result{}, args).Members.Get("_meta"); meta != nil {
-			got += " ignoring " + string(rawjson.Get(meta, metaIgnored))
+			got += " ignoring " + string(rawjson.Get(meta, MetaIgnored))
 		}
 		if !strings.HasSuffix(got, test.want) {
 			t.Errorf("%s under %+v: got %s; want %s", test.args, test.input.use, got, test.want)

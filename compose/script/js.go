@@ -28,18 +28,7 @@ func compileJS(source string) (program, error) {
 	if strings.HasPrefix(strings.TrimSpace(source), "{") {
 		prefix, suffix, source = "(", "\n)", strings.TrimRight(source, "; \t\r\n")
 	}
-	// With source maps on, a comment in a script could have a file read.
-	tree, err := parser.ParseFile(nil, "", prefix+source+suffix, 0, parser.WithDisableSourceMaps)
-	if list, ok := errors.AsType[parser.ErrorList](err); ok {
-		at := list[0].File.Position(list[0].Offset)
-		if at.Line == 1 {
-			at.Column -= len(prefix)
-		}
-		return nil, syntaxError(at.Line, at.Column, list[0].Message)
-	} else if err != nil {
-		return nil, err
-	}
-	compiled, err := goja.CompileAST(tree, false)
+	compiled, err := compileWithin(prefix, source, suffix)
 	if err != nil {
 		return nil, err
 	}
@@ -51,6 +40,22 @@ func compileJS(source string) (program, error) {
 		context := b.read(&rawjson.Cursor{Data: input})
 		return func() error { return describeJS(b.run(compiled, context)) }
 	}, nil
+}
+
+// compileWithin compiles source between two texts, of which prefix must not hold a line break.
+func compileWithin(prefix, source, suffix string) (*goja.Program, error) {
+	// With source maps on, a comment in a script could have a file read.
+	tree, err := parser.ParseFile(nil, "", prefix+source+suffix, 0, parser.WithDisableSourceMaps)
+	if list, ok := errors.AsType[parser.ErrorList](err); ok {
+		at := list[0].File.Position(list[0].Offset)
+		if at.Line == 1 {
+			at.Column -= len(prefix)
+		}
+		return nil, syntaxError(at.Line, at.Column, list[0].Message)
+	} else if err != nil {
+		return nil, err
+	}
+	return goja.CompileAST(tree, false)
 }
 
 func describeJS(err error) error {

@@ -13,6 +13,8 @@ import (
 // and at least two. One pool serves every snapshot.
 type Pool struct {
 	slots chan struct{}
+	// sandboxes are the workers for callers' code, which share nothing with those for scripts.
+	sandboxes sandboxes
 
 	mu     sync.Mutex
 	idle   []*process
@@ -26,6 +28,7 @@ func NewPool() *Pool {
 
 // Close ends the idle workers now, and the others as their scripts end.
 func (p *Pool) Close() error {
+	p.sandboxes.close()
 	p.mu.Lock()
 	idle := p.idle
 	p.idle, p.closed = nil, true
@@ -69,7 +72,7 @@ func (p *Pool) take(ctx context.Context) (worker *process, reused bool, err erro
 	if worker != nil {
 		return worker, true, nil
 	}
-	worker, err = startProcess(ctx)
+	worker, err = startProcess(ctx, workerArgument)
 	return worker, false, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"syscall"
@@ -15,7 +16,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
-	"github.com/attache-mcp/attache/internal/config"
 )
 
 const (
@@ -38,24 +38,27 @@ type process struct {
 	stopped       bool
 }
 
-func startProcess(ctx context.Context) (*process, error) {
-	p, err := spawn()
+func startProcess(ctx context.Context, args ...string) (*process, error) {
+	p, err := spawn(args)
 	if err != nil {
 		return nil, fmt.Errorf("starting a worker: %w", err)
 	}
 	release := p.limit(ctx, startTimeout)
-	_, _, err = readReply(p.reader)
-	if release(); err == nil && !p.stopped {
+	kind, said, err := readReply(p.reader, maxErrorLength)
+	if release(); err == nil && kind == statusReady && !p.stopped {
 		return p, nil
 	}
 	p.stop()
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
+	case err == nil && kind == statusError:
+		return nil, errors.New(string(said))
 	}
 	return nil, fmt.Errorf("starting a worker: %s", p.cmd.ProcessState)
 }
 
-func spawn() (*process, error) {
+func spawn(args []string) (*process, error) {
 	self, err := executable()
 	if err != nil {
 		return nil, err
@@ -76,7 +79,7 @@ func spawn() (*process, error) {
 		writer: bufio.NewWriterSize(jobs, 16<<10), reader: bufio.NewReaderSize(replies, 16<<10),
 	}
 	p.cmd = &exec.Cmd{
-		Path: self, Args: []string{os.Args[0], workerArgument}, Env: []string{}, Dir: "/",
+		Path: self, Args: append([]string{os.Args[0]}, args...), Env: []string{}, Dir: "/",
 		ExtraFiles: []*os.File{theirJobs, theirReplies}, Stderr: &p.lastWords,
 		// In a group of its own, a worker misses the terminal's Ctrl-C and can serve calls that are draining.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
@@ -120,7 +123,8 @@ func (p *process) run(ctx context.Context, script *Script, input jsontext.Value)
 	release()
 	switch {
 	case err != nil:
-		return nil, p.postMortem(ctx, limits, err)
+		return nil, p.postMortem(ctx, err,
+			&compose.LimitError{Limit: "script_time", Value: limits.ScriptTime}, &compose.LimitError{Limit: "script_memory", Value: limits.ScriptMemory})
 	case kind == statusError:
 		return nil, errors.New(string(body))
 	case kind == statusTooLong:
@@ -143,20 +147,20 @@ func (p *process) exchange(script *Script, input jsontext.Value) (status, []byte
 	if p.writer.Flush() != nil {
 		return 0, nil, errGone
 	}
-	return readReply(p.reader)
+	return readReply(p.reader, math.MaxUint32)
 }
 
 // postMortem says why the worker gave no reply.
-func (p *process) postMortem(ctx context.Context, limits *config.Limits, err error) error {
+func (p *process) postMortem(ctx context.Context, err, pastTime, pastMemory error) error {
 	p.stop()
 	code, said := p.cmd.ProcessState.ExitCode(), p.lastWords.says
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case code == exitTime:
-		return &compose.LimitError{Limit: "script_time", Value: limits.ScriptTime}
+		return pastTime
 	case code == exitMemory || said("out of memory") || said("allocate") || said("address space") || said("stack exceeds"):
-		return &compose.LimitError{Limit: "script_memory", Value: limits.ScriptMemory}
+		return pastMemory
 	case errors.Is(err, errGone):
 		return err
 	}

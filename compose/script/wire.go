@@ -25,6 +25,10 @@ const (
 	statusValue
 	statusError
 	statusTooLong
+	// A sandbox sends any number of statusCall and statusLog, and then one of the others.
+	statusCall
+	statusLog
+	statusWaiting
 )
 
 const replyHeadSize = 5
@@ -45,12 +49,16 @@ func writeReply(w io.Writer, kind status, frame []byte) error {
 	return err
 }
 
-func readReply(r io.Reader) (status, []byte, error) {
+func readReply(r io.Reader, limit config.Bytes) (status, []byte, error) {
 	var head [replyHeadSize]byte
 	if _, err := io.ReadFull(r, head[:]); err != nil {
 		return 0, nil, err
 	}
-	body := make([]byte, order.Uint32(head[1:]))
+	size := order.Uint32(head[1:])
+	if config.Bytes(size) > limit {
+		return 0, nil, errTooLong
+	}
+	body := make([]byte, size)
 	_, err := io.ReadFull(r, body)
 	return status(head[0]), body, err
 }

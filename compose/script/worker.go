@@ -22,13 +22,18 @@ const (
 // RunWorkerIfAsked never returns in a process that a Pool started. Call it first in main, and in
 // the TestMain of any package whose tests run scripts.
 func RunWorkerIfAsked() {
-	if len(os.Args) != 2 || os.Args[1] != workerArgument {
+	work := serve
+	switch {
+	case len(os.Args) == 2 && os.Args[1] == workerArgument:
+	case len(os.Args) == 3 && os.Args[1] == sandboxArgument:
+		work = serveConfined
+	default:
 		return
 	}
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(300) // each fresh runtime is garbage at once, and the heap is small
 	// The jobs end when the parent does, however it ends.
-	err := serve(bufio.NewReaderSize(os.NewFile(3, "jobs"), 16<<10), os.NewFile(4, "replies"))
+	err := work(bufio.NewReaderSize(os.NewFile(3, "jobs"), 16<<10), os.NewFile(4, "replies"))
 	if !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -1,16 +1,18 @@
 // Package search stands two tools in for a list that is too long for a model to read: one finds
-// tools, and the other calls them.
+// tools, and the other calls them, or runs code that does.
 package search
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/code"
 	"github.com/attache-mcp/attache/compose/schema"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
@@ -28,30 +30,82 @@ var (
 // shown is what a result keeps of a definition: enough to choose a tool and to call it.
 var shown = []string{"name", "title", "description", "inputSchema", "annotations"}
 
+// Options says how a server's tools are discovered.
+type Options struct {
+	// Discovery is a value of endpoint.discovery.
+	Discovery string
+	// Pinned are the names or globs of the tools that are listed all the same.
+	Pinned []string
+	// Runner is needed only to run code.
+	Runner *code.Runner
+}
+
 type server struct {
 	compose.Server
+	Options
 	// whole is the snapshot as it was before its tools were hidden.
 	whole      compose.Snapshot
-	own        *compose.Static
+	own        compose.Server
 	searchName string
 	indexes    indexes
 }
 
-// New returns the snapshot's server with its tools listed as only those two. The others can still be
-// called by name, under the same rules. root is the served file.
-func New(snapshot *compose.Snapshot, root *config.Server) compose.Server {
+// New returns the snapshot's server with only those two tools listed, and the pinned ones. The others can
+// still be called by name, under the same rules. root is the served file.
+func New(snapshot *compose.Snapshot, root *config.Server, options Options) compose.Server {
+	if options.Discovery == config.DiscoveryList {
+		return snapshot.Server
+	}
 	s := &server{
-		Server: snapshot.Server, whole: *snapshot,
+		Server: snapshot.Server, Options: options, whole: *snapshot,
 		searchName: snapshot.Endpoint.SearchTool.Or("search_tools"),
 	}
-	callName := snapshot.Endpoint.CallTool.Or("call_tool")
-	finder := tool(root, s.searchName, searchInput, fmt.Sprintf(
-		"Find tools for a task. This server has more tools than it lists. Returns the best matches, each with its inputSchema; run one with %s.", callName))
+	var finder, user compose.Entry
+	if options.Discovery == config.DiscoveryCode {
+		finder, user = s.codeTools(root)
+	} else {
+		finder, user = s.callTools(root)
+	}
 	finder.Def = rawjson.Set(finder.Def, jsontext.Value(`{"readOnlyHint":true,"openWorldHint":false}`), "annotations")
-	caller := tool(root, callName, callInput, fmt.Sprintf("Run a tool that %s found.", s.searchName))
-	caller.Forwards = true
-	s.own = compose.NewStatic(compose.Entry{Component: finder, Handle: s.search}, compose.Entry{Component: caller, Handle: s.call})
+	s.own = compose.NewStatic(finder, user)
 	return s
+}
+
+func (s *server) callTools(root *config.Server) (finder, caller compose.Entry) {
+	callName := s.whole.Endpoint.CallTool.Or("call_tool")
+	finder = compose.Entry{Handle: s.search, Component: tool(root, s.searchName, searchInput, fmt.Sprintf(
+		"Find tools for a task. This server has more tools than it lists. Returns the best matches, each with its inputSchema; run one with %s.", callName))}
+	caller = compose.Entry{Handle: s.call, Component: tool(root, callName, callInput, fmt.Sprintf("Run a tool that %s found.", s.searchName))}
+	caller.Forwards = true
+	return finder, caller
+}
+
+// InMode returns a snapshot as it would be under another discovery, to be listed.
+func InMode(snapshot *compose.Snapshot, root *config.Server, discovery string) *compose.Snapshot {
+	changed, options := *snapshot, Options{}
+	if s, ok := snapshot.Server.(*server); ok {
+		changed.Server, options = s.Server, s.Options
+	}
+	options.Discovery = discovery
+	changed.Server = New(&changed, root, options)
+	return &changed
+}
+
+// Listed returns those of the tools known at load that a server lists, to a caller who may see them all.
+func Listed(served compose.Server) []*compose.Component {
+	declared := served.Outline().Declared[compose.Tool]
+	if s, ok := served.(*server); ok {
+		return s.withPinned(declared)
+	}
+	return declared
+}
+
+// withPinned returns the two tools, and those among the others that are pinned and that they do not hide.
+func (s *server) withPinned(others []*compose.Component) []*compose.Component {
+	own := s.own.Outline().Declared[compose.Tool]
+	return slices.Concat(own, compose.Where(others, func(tool *compose.Component) bool {
+		return slices.ContainsFunc(s.Pinned, tool.SelectedBy) && !slices.ContainsFunc(own, func(c *compose.Component) bool { return c.Name == tool.Name })
+	}))
 }
 
 func tool(root *config.Server, name string, input *schema.Schema, description string) *compose.Component {
@@ -67,10 +121,14 @@ func tool(root *config.Server, name string, input *schema.Schema, description st
 }
 
 func (s *server) List(ctx context.Context, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
-	if kind == compose.Tool {
+	if kind == compose.Tool && len(s.Pinned) == 0 {
 		return s.own.List(ctx, call, kind)
 	}
-	return s.Server.List(ctx, call, kind)
+	listing, err := s.Server.List(ctx, call, kind)
+	if err != nil || kind != compose.Tool {
+		return listing, err
+	}
+	return listing.With(s.withPinned(listing.Components)), nil
 }
 
 func (s *server) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
@@ -80,10 +138,10 @@ func (s *server) Resolve(ctx context.Context, call *compose.Call, kind compose.K
 	return s.Server.Resolve(ctx, call, kind, key)
 }
 
-// Watch leaves out changes to the tools, since the two that are listed stay the same.
+// Watch leaves out changes to the tools unless some are pinned, since the other two stay the same.
 func (s *server) Watch(ctx context.Context, uris []string, notify func(compose.Change)) {
 	s.Server.Watch(ctx, uris, func(change compose.Change) {
-		if change != (compose.Change{Kind: compose.Tool}) {
+		if change != (compose.Change{Kind: compose.Tool}) || len(s.Pinned) > 0 {
 			notify(change)
 		}
 	})
@@ -94,11 +152,10 @@ func (s *server) search(ctx context.Context, r *compose.Request) (*compose.Resul
 	if err != nil {
 		return nil, err
 	}
-	limit, _ := strconv.ParseFloat(string(rawjson.Get(r.Args, "limit")), 64) // it passed the schema, perhaps as 5.0
 	var found []jsontext.Value
-	for _, at := range s.indexes.of(listing).best(rawjson.Text(r.Args, "query"), int(limit)) {
+	for _, tool := range s.best(listing, rawjson.Text(r.Args, "query"), limitOf(r)) {
 		var summary rawjson.Object
-		definition := rawjson.Split(listing.Components[at].Def)
+		definition := rawjson.Split(tool.Def)
 		for _, key := range shown {
 			summary = summary.With(key, definition.Get(key))
 		}
@@ -106,6 +163,18 @@ func (s *server) search(ctx context.Context, r *compose.Request) (*compose.Resul
 	}
 	value := rawjson.Object{{Key: "tools", Value: rawjson.Array(found...)}}.JSON()
 	return &compose.Result{Members: rawjson.Object{{Key: "content", Value: compose.TextContent(value)}}}, nil
+}
+
+func limitOf(r *compose.Request) int {
+	limit, _ := strconv.ParseFloat(string(rawjson.Get(r.Args, "limit")), 64) // it passed the schema, perhaps as 5.0
+	return int(limit)
+}
+
+func (s *server) best(listing *compose.Listing, query string, limit int) (tools []*compose.Component) {
+	for _, at := range s.indexes.of(listing).best(query, limit) {
+		tools = append(tools, listing.Components[at])
+	}
+	return tools
 }
 
 // call runs the real tool as the client's own request, so that scopes, filters, tasks, the audit

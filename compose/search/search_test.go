@@ -36,7 +36,7 @@ func shop(t *testing.T, endpoint string) *compose.Snapshot {
 	), []compose.Filter{{Kind: "rbac", Visible: func(_ context.Context, _ *compose.Call, all []*compose.Component) ([]*compose.Component, error) {
 		return compose.Where(all, func(c *compose.Component) bool { return c.Name != "secret_orders" }), nil
 	}}})}
-	snapshot.Server = New(snapshot, env.Server)
+	snapshot.Server = New(snapshot, env.Server, Options{Discovery: env.Tree.Endpoint.Discovery.Value})
 	return snapshot
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -92,6 +93,9 @@ func (g EnvoyGateway) route(m *manifest) *yaml.Node {
 	return m.list(m.Map("group", gatewayGroup, "kind", "HTTPRoute", "name", g.Name))
 }
 
+// matchesPerRule is the most that the Gateway API allows.
+const matchesPerRule = 64
+
 // addRoute leads to a 503, so that a request which the processor did not answer goes nowhere.
 func (g EnvoyGateway) addRoute(m *manifest, c *envoy.Config) {
 	var matches []*yaml.Node
@@ -104,10 +108,14 @@ func (g EnvoyGateway) addRoute(m *manifest, c *envoy.Config) {
 	}
 	namespace, name := g.parent()
 	unprocessed := m.Map("type", "ExtensionRef", "extensionRef", m.Map("group", envoyGatewayGroup, "kind", "HTTPRouteFilter", "name", g.Name))
+	var rules []*yaml.Node
+	for some := range slices.Chunk(matches, matchesPerRule) {
+		rules = append(rules, m.Map("matches", m.list(some...), "filters", m.list(unprocessed)))
+	}
 	m.add(gatewayGroup+"/v1", "HTTPRoute", m.meta(), "spec", m.Map(
 		"parentRefs", m.list(m.Map("name", name, "namespace", namespace, "sectionName", g.Listener)),
 		"hostnames", envoy.List(&m.Builder, g.Hosts...),
-		"rules", m.list(m.Map("matches", m.list(matches...), "filters", m.list(unprocessed))),
+		"rules", m.list(rules...),
 	))
 	m.add(envoyGatewayAPI, "HTTPRouteFilter", m.meta(), "spec", m.Map("directResponse", m.Map("statusCode", http.StatusServiceUnavailable)))
 }
@@ -147,7 +155,7 @@ func (g EnvoyGateway) addTokens(m *manifest, c *envoy.Config) {
 		providers = append(providers, m.Map(
 			"name", envoy.ProviderName(i),
 			"issuer", issuer.Issuer.Value,
-			"audiences", envoy.List(&m.Builder, issuer.Aud()...),
+			"audiences", envoy.List(&m.Builder, envoy.Audiences(c.Tree(), issuer)...),
 			source, keys,
 			"extractFrom", m.Map("headers", m.bearerHeaders("valuePrefix")),
 		))

@@ -208,7 +208,7 @@ func jwtRules(m *manifest, tree *config.Tree) *yaml.Node {
 	for _, issuer := range envoy.Issuers(tree) {
 		rules = append(rules, m.Map(
 			"issuer", issuer.Issuer.Value,
-			"audiences", envoy.List(&m.Builder, issuer.Aud()...),
+			"audiences", envoy.List(&m.Builder, envoy.Audiences(tree, issuer)...),
 			"jwksUri", issuer.JWKS.URL,
 			"jwks", string(issuer.JWKS.Keys),
 			"fromHeaders", m.bearerHeaders("prefix"),

@@ -43,9 +43,7 @@ func (c *Checker) endpoint(e *Endpoint) {
 	} else {
 		c.Needs(e.Pos, Given{key: "auth"}, Key("list_unscoped", e.ListUnscoped.Pos))
 	}
-	if e.Discovery.Value != "search" && !c.Attempted(e.Pos, "discovery") {
-		c.Needs(e.Pos, Given{key: "discovery: search"}, Key("search_tool", e.SearchTool.Pos), Key("call_tool", e.CallTool.Pos))
-	}
+	c.discovery(e)
 	c.state(&e.State)
 	if signIn := e.SignIn(); signIn != nil {
 		c.signIn(e, signIn)

@@ -161,7 +161,7 @@ func (d *decoder) unknownKey(mapping Pos, key *yaml.Node, structs []reflect.Valu
 			}
 		}
 	}
-	if meant := nearest(key.Value, keys); meant != "" {
+	if meant := Nearest(key.Value, keys); meant != "" {
 		d.loader.attempts.Store(attempt{mapping, meant}, true)
 		d.errorf(key, "unknown key %q; did you mean %q?", key.Value, meant)
 	} else {

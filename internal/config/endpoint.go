@@ -5,22 +5,24 @@ import "time"
 // Endpoint is how the served file meets its clients.
 type Endpoint struct {
 	Pos            Pos
-	Listen         Text         `key:"listen" doc:"host:port. Default: 127.0.0.1:8080."`
-	Path           Text         `key:"path" doc:"Default: /mcp."` // the loader fills in /mcp
-	PublicURL      Text         `key:"public_url" doc:"The URL by which clients know the endpoint."`
-	TLS            *EndpointTLS `key:"tls" doc:"The listener's certificate."`
-	AllowedOrigins []Text       `key:"allowed_origins" doc:"The origins that browsers may call from."`
-	Headers        []Text       `key:"headers" doc:"The request headers that templates and CEL may read as request.headers. A caller can send any value."`
-	Auth           *Auth        `key:"auth" doc:"The tokens to accept. Absent: callers are anonymous."`
-	State          State        `key:"state" doc:"What replicas share."`
-	Audit          *Audit       `key:"audit" doc:"The log of decisions."`
-	Stats          Stats        `key:"stats" doc:"Settings for attache's stats."`
-	Discovery      Text         `key:"discovery" enum:"list,search" doc:"search lists only a search tool and a call tool. Default: list."`
-	SearchTool     Text         `key:"search_tool" doc:"Default: search_tools."`
-	CallTool       Text         `key:"call_tool" doc:"Default: call_tool."`
-	PageSize       Int          `key:"page_size" min:"0" doc:"Entries to a page of a list. Default: 0, one page."`
-	ListUnscoped   Bool         `key:"list_unscoped" doc:"Also list what a caller lacks the scopes to use."`
-	Limits         Limits       `key:"limits" doc:"Bounds on requests, calls and the process."` // the loader starts from DefaultLimits
+	Listen         Text          `key:"listen" doc:"host:port. Default: 127.0.0.1:8080."`
+	Path           Text          `key:"path" doc:"Default: /mcp."` // the loader fills in /mcp
+	PublicURL      Text          `key:"public_url" doc:"The URL by which clients know the endpoint."`
+	TLS            *EndpointTLS  `key:"tls" doc:"The listener's certificate."`
+	AllowedOrigins []Text        `key:"allowed_origins" doc:"The origins that browsers may call from."`
+	Headers        []Text        `key:"headers" doc:"The request headers that templates and CEL may read as request.headers. A caller can send any value."`
+	Auth           *Auth         `key:"auth" doc:"The tokens to accept. Absent: callers are anonymous."`
+	State          State         `key:"state" doc:"What replicas share."`
+	Audit          *Audit        `key:"audit" doc:"The log of decisions."`
+	Stats          Stats         `key:"stats" doc:"Settings for attache's stats."`
+	Discovery      Text          `key:"discovery" enum:"list,search,code" doc:"search lists only a search tool and a call tool, and code a search tool and run_code. Default: list."`
+	Pinned         []Text        `key:"pinned" doc:"Names or globs of tools that are listed under search or code too."`
+	Toolsets       Map[*Toolset] `key:"toolsets" doc:"Parts of the endpoint, each served under its name, below path."`
+	SearchTool     Text          `key:"search_tool" doc:"Default: search_tools."`
+	CallTool       Text          `key:"call_tool" doc:"Default: call_tool."`
+	PageSize       Int           `key:"page_size" min:"0" doc:"Entries to a page of a list. Default: 0, one page."`
+	ListUnscoped   Bool          `key:"list_unscoped" doc:"Also list what a caller lacks the scopes to use."`
+	Limits         Limits        `key:"limits" doc:"Bounds on requests, calls and the process."` // the loader starts from DefaultLimits
 }
 
 // EndpointTLS is the listener's certificate, and the authority that signs its clients'.
@@ -111,6 +113,11 @@ type Limits struct {
 	CallBytes       Bytes         `key:"call_bytes" min:"1" doc:"Bytes that one call reads. Default: 64MiB."`
 	ScriptTime      time.Duration `key:"script_time" min:"1ms" doc:"One script run. Default: 100ms."`
 	ScriptMemory    Bytes         `key:"script_memory" min:"1" doc:"One script run. Default: 128MiB."`
+	CodeTime        time.Duration `key:"code_time" min:"1ms" doc:"CPU time of one run_code. Default: 2s."`
+	CodeMemory      Bytes         `key:"code_memory" min:"1" doc:"Memory of one run_code. Default: 128MiB."`
+	CodeCalls       int           `key:"code_calls" min:"1" doc:"Tool calls of one run_code. Default: 500."`
+	CodeTimeout     time.Duration `key:"code_timeout" min:"1ms" doc:"Wall time of one run_code. Default: 5m."`
+	CodeWorkers     int           `key:"code_workers" min:"1" doc:"Processes for run_code, each with one run at a time. Default: 32."`
 	CELCost         int           `key:"cel_cost" min:"1" doc:"One CEL evaluation. Default: 1000000."`
 	Calls           int           `key:"calls" min:"1" doc:"Calls in flight. Default: 1024."`
 	CallsPerCaller  int           `key:"calls_per_caller" min:"1" doc:"Calls in flight for one authenticated caller. Default: 128."`
@@ -132,6 +139,11 @@ func DefaultLimits() Limits {
 		CallBytes:       64 << 20,
 		ScriptTime:      100 * time.Millisecond,
 		ScriptMemory:    128 << 20,
+		CodeTime:        2 * time.Second,
+		CodeMemory:      128 << 20,
+		CodeCalls:       500,
+		CodeTimeout:     5 * time.Minute,
+		CodeWorkers:     32,
 		CELCost:         1_000_000,
 		Calls:           1024,
 		CallsPerCaller:  128,

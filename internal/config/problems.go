@@ -80,13 +80,14 @@ func (p *Problems) All() []Problem {
 
 // Suggest returns `; did you mean "x"?` for the candidate that word is a near miss of, or nothing.
 func Suggest(word string, candidates []string) string {
-	if best := nearest(word, candidates); best != "" {
+	if best := Nearest(word, candidates); best != "" {
 		return fmt.Sprintf("; did you mean %q?", best)
 	}
 	return ""
 }
 
-func nearest(word string, candidates []string) string {
+// Nearest returns the candidate that word is a near miss of, or nothing.
+func Nearest(word string, candidates []string) string {
 	best, least := "", min(len(word)/3+2, len(word), 5)
 	for _, candidate := range candidates {
 		if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); distance < least {

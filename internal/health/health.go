@@ -24,6 +24,7 @@ type Kind string
 const (
 	API         Kind = "api"
 	Child       Kind = "child"
+	Code        Kind = "code"
 	Credentials Kind = "credentials"
 	Issuer      Kind = "issuer"
 	Reload      Kind = "reload"

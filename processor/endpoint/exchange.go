@@ -122,6 +122,14 @@ func (x *exchange) authenticate() *response {
 	return nil
 }
 
+// owner is whom a session, a task or a suspended call belongs to: the caller, in this view alone.
+func (x *exchange) owner() string {
+	if x.gen.toolset == "" {
+		return x.callerID
+	}
+	return "toolset:" + x.gen.toolset + ":" + x.callerID
+}
+
 // refuseCaller audits, counts and answers a request that is refused before its caller is known.
 func (x *exchange) refuseCaller(status int, header []transport.Field, filter, reason string) *response {
 	refusal := &compose.Refusal{Kind: compose.Forbidden, Server: x.gen.outline.Name, Filter: filter, Reason: reason}

@@ -11,9 +11,13 @@ import (
 	"github.com/attache-mcp/attache/processor/endpoint/identity"
 )
 
-// generation is a snapshot with what the endpoint works out from it once.
+// generation is a snapshot with what the endpoint works out from it once. Each toolset has one of
+// its own, which an exchange moves to when it is routed there.
 type generation struct {
 	*compose.Snapshot
+	// toolset is empty for the endpoint itself, and views holds every one of the snapshot's by that name.
+	toolset string
+	views   map[string]*generation
 	outline *compose.Outline
 	limits  *config.Limits
 	keys    *seal.Keys
@@ -22,7 +26,11 @@ type generation struct {
 	auth      *identity.Authenticator
 	resource  identity.Resource
 	described *era.Server
+	*lifetime
+}
 
+// lifetime is shared by the generations of one snapshot.
+type lifetime struct {
 	// users counts requests, plus one while the generation is current.
 	users          atomic.Int64
 	replaced, idle chan struct{}
@@ -33,24 +41,31 @@ func newGeneration(snapshot *compose.Snapshot, version, startKey string, registr
 	if len(secrets) == 0 {
 		secrets = []string{startKey}
 	}
-	outline := snapshot.Server.Outline()
-	g := &generation{
-		Snapshot: snapshot, outline: outline, limits: &snapshot.Endpoint.Limits, keys: seal.New(secrets...),
-		auth:      identity.NewAuthenticator(snapshot.Endpoint.Auth, registry),
-		resource:  identity.Resource{Endpoint: snapshot.Endpoint, Outline: outline},
-		described: era.NewServer(outline, version),
-		replaced:  make(chan struct{}), idle: make(chan struct{}),
+	keys, views := seal.New(secrets...), map[string]*generation{}
+	life := &lifetime{replaced: make(chan struct{}), idle: make(chan struct{})}
+	for _, toolset := range append(snapshot.Endpoint.ToolsetNames(), "") {
+		view, _ := snapshot.Toolset(toolset) // the name is the snapshot's own
+		outline := view.Server.Outline()
+		auth := identity.NewAuthenticator(snapshot.Endpoint, toolset, registry)
+		if auth != nil {
+			auth.Introspect = snapshot.Introspect
+		}
+		views[toolset] = &generation{
+			Snapshot: view, toolset: toolset, views: views, outline: outline, limits: &snapshot.Endpoint.Limits, keys: keys,
+			auth:      auth,
+			resource:  identity.Resource{Endpoint: snapshot.Endpoint, Toolset: toolset, Outline: outline},
+			described: era.NewServer(outline, version),
+			lifetime:  life,
+		}
 	}
-	if g.auth != nil {
-		g.auth.Introspect = snapshot.Introspect
-	}
+	g := views[""]
 	g.routes = routes(g)
 	g.users.Store(1)
 	return g
 }
 
 // retain fails once the generation has gone idle.
-func (g *generation) retain() bool {
+func (g *lifetime) retain() bool {
 	for {
 		users := g.users.Load()
 		if users == 0 {
@@ -62,7 +77,7 @@ func (g *generation) retain() bool {
 	}
 }
 
-func (g *generation) release() {
+func (g *lifetime) release() {
 	if g.users.Add(-1) == 0 {
 		close(g.idle)
 	}

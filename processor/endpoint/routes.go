@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/processor/endpoint/admission"
 	"github.com/attache-mcp/attache/processor/endpoint/identity"
@@ -22,10 +23,25 @@ type route struct {
 // routes lists what the endpoint serves. The first match wins. On a listener that is shared with
 // other services, only the paths in envoy.Config.Paths come here.
 func routes(g *generation) []route {
-	return []route{
+	return append(toolsetRoutes(g), []route{
 		{path: identity.MetadataPath, prefix: true, serve: handler(g.resource)},
 		{path: g.Endpoint.Path.Or("/mcp"), serve: (*exchange).serveMCP},
+	}...)
+}
+
+// toolsetRoutes serves each toolset, and its metadata.
+func toolsetRoutes(g *generation) (all []route) {
+	for _, name := range g.Endpoint.ToolsetNames() {
+		view := g.views[name]
+		for _, path := range view.resource.MetadataPaths() {
+			all = append(all, route{path: path, serve: handler(view.resource)})
+		}
+		all = append(all, route{path: config.ToolsetAt(g.Endpoint.Path.Or("/mcp"), name), serve: func(x *exchange) {
+			x.gen = view
+			x.serveMCP()
+		}})
 	}
+	return all
 }
 
 func (r route) matches(path string) bool {

@@ -81,11 +81,16 @@ func (x *exchange) View() (*compose.Snapshot, *compose.Caller, <-chan struct{}) 
 	return x.gen.Snapshot, x.caller, x.gen.replaced
 }
 
-// Reload implements subscription.Host. The stream ends if the new snapshot does not accept its caller.
+// Reload implements subscription.Host. The stream ends if the new snapshot lacks its toolset, or does not accept its caller.
 func (x *exchange) Reload(refresh func()) bool {
 	old := x.gen
 	x.gen = x.endpoint.acquire()
 	old.release()
+	view := x.gen.views[old.toolset]
+	if view == nil {
+		return false
+	}
+	x.gen = view
 	caller, _, err := x.gen.auth.Identify(x.head)
 	if err != nil || caller.ID() != x.callerID {
 		return false

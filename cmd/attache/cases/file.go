@@ -22,6 +22,7 @@ type File struct {
 type Case struct {
 	Pos       config.Pos
 	Name      config.Text `key:"name,required"`
+	Toolset   config.Text `key:"toolset"`
 	As        config.Data `key:"as"`
 	Call      config.Text `key:"call"`
 	Read      config.Text `key:"read"`

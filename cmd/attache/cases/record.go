@@ -22,12 +22,16 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
 // Recorder notes a real call's upstream requests, to make a case of them.
 type Recorder struct {
+	// Toolset is the one that the call is made in, if any.
+	Toolset string
+
 	mu        sync.Mutex
 	exchanges []*exchange
 }
@@ -117,7 +121,7 @@ func (r *Recorder) Case(name string, claims jsontext.Value, request trial.Reques
 		}
 	}
 	recorded := rawjson.Object{
-		{Key: "name", Value: rawjson.String(name)}, {Key: "as", Value: claims},
+		{Key: "name", Value: rawjson.String(name)}, {Key: "toolset", Value: mcp.OptionalString(r.Toolset)}, {Key: "as", Value: claims},
 		{Key: "call", Value: rawjson.String(request.Key)}, {Key: "arguments", Value: request.Args},
 	}
 	if request.Approve {

@@ -70,6 +70,10 @@ var listKinds = map[string]compose.Kind{
 }
 
 func (c *Case) run(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call, hide func(string) string) []string {
+	snapshot, err := snapshot.Toolset(c.Toolset.Value)
+	if err != nil {
+		return []string{err.Error()}
+	}
 	if c.List.IsSet() {
 		components, err := trial.List(ctx, snapshot, call, listKinds[c.List.Value])
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 // understood lists, by the type that has them, the keys that open nothing or that plan compares in
 // some other way. A change to any other key counts as opening, so that a new one cannot be overlooked.
 var understood = map[reflect.Type][]string{
-	reflect.TypeFor[config.Endpoint](): {"listen", "path", "public_url", "tls", "auth", "state", "stats", "discovery", "search_tool", "call_tool", "page_size", "limits"},
+	reflect.TypeFor[config.Endpoint](): {"listen", "path", "public_url", "tls", "auth", "state", "stats", "discovery", "pinned", "search_tool", "call_tool", "page_size", "limits"},
 	reflect.TypeFor[config.Auth]():     {"jwt", "tokens"},
 	reflect.TypeFor[config.Server](): {
 		"name", "version", "instructions", "status", "ttl", "timeout", "scopes", "scope", "egress", "tools", "resources", "prompts",
@@ -50,7 +50,7 @@ func otherKeys[T any](server, path string, keys *T) (facts []fact) {
 // settings are the keys of the endpoint, the servers and the mounts that plan does not interpret.
 func (s *side) settings() []fact {
 	facts := slices.Concat(otherKeys("", "endpoint.", s.Endpoint), otherKeys("", "endpoint.auth.", s.Endpoint.Auth))
-	if s.discovery == "code" {
+	if s.Endpoint.UsesDiscovery(config.DiscoveryCode) {
 		facts = append(facts, newFact("", "code mode", permits))
 	}
 	for _, server := range s.servers() {

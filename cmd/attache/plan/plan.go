@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/attache-mcp/attache/cmd/attache/trial"
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/filters/versions"
 )
@@ -75,12 +76,7 @@ func compare(ctx context.Context, before, after *side) (p *Plan, err error) {
 	if p.Access, err = compareAccess(ctx, before, after); err != nil {
 		return nil, err
 	}
-	if p.Tokens.Before, err = before.tokens(ctx); err != nil {
-		return nil, err
-	}
-	if p.Tokens.After, err = after.tokens(ctx); err != nil {
-		return nil, err
-	}
+	p.Tokens.Before, p.Tokens.After = trial.Tokens(before.listed...), trial.Tokens(after.listed...)
 	for _, server := range after.unlocked {
 		p.Unknown = append(p.Unknown, fmt.Sprintf("No lockfile has the tools that %s proxies: add a versions filter and run attache lock.", server))
 	}

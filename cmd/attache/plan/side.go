@@ -6,7 +6,6 @@ import (
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/cmd/attache/standin"
-	"github.com/attache-mcp/attache/cmd/attache/trial"
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/compose/search"
@@ -18,9 +17,9 @@ import (
 // side is one of the two files, compiled so that every tool can be seen.
 type side struct {
 	*gateway.Loaded
-	// discovery is the file's own endpoint.discovery.
-	discovery string
-	works     []work
+	// listed is the tools that clients are given, for a caller who may see all of them.
+	listed []*compose.Component
+	works  []work
 	// lockedOut is the tools that a lockfile hides.
 	lockedOut []fact
 	// unlocked names the servers whose upstream's tools no lockfile records.
@@ -30,8 +29,7 @@ type side struct {
 // open compiles a file offline for the length of use, with its lockfiles standing in for its upstreams.
 func open(ctx context.Context, path string, use func(*side) error) error {
 	tree, problems := gateway.Parse(path, true)
-	s := &side{discovery: tree.Endpoint.Discovery.Value}
-	tree.Endpoint.Discovery = config.Text{}
+	s := &side{}
 	locked := standin.Locked(tree, problems)
 	return gateway.Offline(ctx, tree, problems, func(compiler *gateway.Compiler) {
 		compiler.Filters = s.withoutLocks
@@ -42,7 +40,8 @@ func open(ctx context.Context, path string, use func(*side) error) error {
 			return standin.New(env.Server, locked[env.Server], nil)
 		}
 	}, func(loaded *gateway.Loaded) error {
-		s.Loaded = loaded
+		s.Loaded, s.listed = loaded, search.Listed(loaded.Server)
+		s.Snapshot = search.InMode(loaded.Snapshot, tree.Root, config.DiscoveryList)
 		s.works = s.work()
 		return use(s)
 	})
@@ -83,18 +82,6 @@ func (s *side) components(kind compose.Kind) []*compose.Component {
 }
 
 func (s *side) tools() []*compose.Component { return s.components(compose.Tool) }
-
-// tokens is the size of the list for a caller who may see all of it.
-func (s *side) tokens(ctx context.Context) (int, error) {
-	if s.discovery != "search" {
-		return trial.Tokens(s.tools()...), nil
-	}
-	listing, err := search.New(s.Snapshot, s.Tree.Root).List(ctx, s.NewCall(&compose.Caller{}), compose.Tool)
-	if err != nil {
-		return 0, err
-	}
-	return trial.Tokens(listing.Components...), nil
-}
 
 func (s *side) servers() (all []*config.Server) {
 	s.Tree.Root.Walk(func(server *config.Server) { all = append(all, server) })

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/search"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -16,15 +17,29 @@ const (
 	mostTools   = 128
 )
 
-// Check warns of what clients would reject in the declared tools. file is where to report on the list as a whole.
+// Check warns of what clients would reject in the declared tools that are listed. file is where to report on the list as a whole.
 func Check(snapshot *compose.Snapshot, file config.Pos, problems *config.Problems) {
-	if snapshot.Endpoint.Discovery.Value == "search" {
-		return // clients meet these tools only as text in a result
+	var tools []*compose.Component
+	seen := map[string]bool{}
+	for _, toolset := range append([]string{""}, snapshot.Endpoint.ToolsetNames()...) {
+		view, _ := snapshot.Toolset(toolset) // the name is the snapshot's own
+		listed, key := search.Listed(view.Server), "endpoint.discovery"
+		if toolset != "" {
+			key = "endpoint.toolsets." + toolset + ".discovery"
+		}
+		if len(listed) > mostTools {
+			problems.Warnf(file, "%d tools are more than the %d that some clients take: narrow them, or set %s to search", len(listed), mostTools, key)
+		}
+		for _, tool := range listed {
+			if !seen[tool.Name] {
+				tools, seen[tool.Name] = append(tools, tool), true
+			}
+		}
 	}
-	tools := snapshot.Server.Outline().Declared[compose.Tool]
-	if len(tools) > mostTools {
-		problems.Warnf(file, "%d tools are more than the %d that some clients take: narrow them, or set endpoint.discovery to search", len(tools), mostTools)
-	}
+	checkTools(tools, problems)
+}
+
+func checkTools(tools []*compose.Component, problems *config.Problems) {
 	for _, tool := range tools {
 		warn := func(format string, args ...any) {
 			problems.Warnf(tool.Pos, "tool %q "+format, append([]any{tool.Name}, args...)...)

@@ -35,6 +35,8 @@ type Authenticator struct {
 	issuers      []*config.JWT
 	tokens       []staticToken
 	health       *health.Registry
+	// audiences holds those that are good here, for each issuer.
+	audiences map[*config.JWT][]string
 }
 
 type staticToken struct {
@@ -44,12 +46,17 @@ type staticToken struct {
 	claims  jsontext.Value
 }
 
-// NewAuthenticator returns nil for a file without auth. The registry, which may be nil, knows how the issuers fare.
-func NewAuthenticator(auth *config.Auth, registry *health.Registry) *Authenticator {
+// NewAuthenticator returns that of a toolset or, for "", of the endpoint itself. It returns nil for a
+// file without auth. The registry, which may be nil, knows how the issuers fare.
+func NewAuthenticator(endpoint *config.Endpoint, toolset string, registry *health.Registry) *Authenticator {
+	auth := endpoint.Auth
 	if auth == nil {
 		return nil
 	}
-	a := &Authenticator{auth: auth, introspected: auth.Introspected(), issuers: auth.JWT, health: registry}
+	a := &Authenticator{auth: auth, introspected: auth.Introspected(), issuers: auth.JWT, health: registry, audiences: map[*config.JWT][]string{}}
+	for _, issuer := range auth.JWT {
+		a.audiences[issuer] = endpoint.Audiences(config.Values(issuer.Audience), toolset)
+	}
 	for _, token := range auth.Tokens {
 		a.tokens = append(a.tokens, staticToken{
 			sha256.Sum256([]byte(token.Token.Value)), token.Sub.Value, config.Values(token.Scopes), token.Claims.JSON(),
@@ -172,7 +179,7 @@ func (a *Authenticator) findIssuer(claims map[string]any) (*config.JWT, error) {
 		if claims["iss"] != issuer.Issuer.Value || !issuer.HasKeys() {
 			continue
 		}
-		if err = checkAudience(claims, issuer); err == nil {
+		if err = a.checkAudience(claims, issuer); err == nil {
 			return issuer, nil
 		}
 	}

@@ -41,7 +41,7 @@ func (a *Authenticator) introspect(caller *compose.Caller) (expiry time.Time, er
 	if name, given := claims["iss"]; given && name != a.introspected.Issuer.Value {
 		return expiry, errors.New("the token is from another issuer")
 	}
-	if err := checkAudience(claims, a.introspected); err != nil {
+	if err := a.checkAudience(claims, a.introspected); err != nil {
 		return expiry, err
 	}
 	if exp, given := claims["exp"].(float64); given {
@@ -52,13 +52,13 @@ func (a *Authenticator) introspect(caller *compose.Caller) (expiry time.Time, er
 	return expiry, accept(caller, answer, a.introspected)
 }
 
-func checkAudience(claims map[string]any, issuer *config.JWT) error {
+func (a *Authenticator) checkAudience(claims map[string]any, issuer *config.JWT) error {
 	named := claims[issuer.AudienceClaim.Or("aud")]
 	audiences, isList := named.([]any)
 	if !isList {
 		audiences = []any{named}
 	}
-	if !slices.ContainsFunc(issuer.Audience, func(want config.Text) bool { return slices.Contains(audiences, any(want.Value)) }) {
+	if !slices.ContainsFunc(a.audiences[issuer], func(want string) bool { return slices.Contains(audiences, any(want)) }) {
 		return errors.New("the token is for another audience")
 	}
 	return nil

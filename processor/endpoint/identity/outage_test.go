@@ -38,7 +38,7 @@ func TestOnlyATokenThatKeysCouldMendIsToldToWait(t *testing.T) {
 			part.Report(err)
 		}
 		token := "e30." + base64.RawURLEncoding.EncodeToString([]byte(test.payload)) + ".c2ln"
-		authenticator := NewAuthenticator(&config.Auth{JWT: []*config.JWT{{Issuer: config.Text{Value: "acme"}}}}, registry)
+		authenticator := NewAuthenticator(&config.Endpoint{Auth: &config.Auth{JWT: []*config.JWT{{Issuer: config.Text{Value: "acme"}}}}}, "", registry)
 		_, _, err := authenticator.Identify(&transport.Head{Header: map[string]string{"authorization": "Bearer " + token}, TokenFault: test.fault})
 		if err == nil || errors.Is(err, errKeysUnavailable) != test.wait {
 			t.Errorf("%s: %v", name, err)

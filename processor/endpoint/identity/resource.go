@@ -17,9 +17,10 @@ import (
 // MetadataPath is where RFC 9728 puts a resource's metadata, followed by the resource's path.
 const MetadataPath = "/.well-known/oauth-protected-resource"
 
-// Resource is the endpoint as an OAuth protected resource.
+// Resource is the endpoint, or one of its toolsets, as an OAuth protected resource.
 type Resource struct {
 	Endpoint *config.Endpoint
+	Toolset  string
 	Outline  *compose.Outline
 }
 
@@ -62,23 +63,28 @@ func param(name, value string) string {
 	}, value) + `"`
 }
 
-// url is the endpoint's public_url, or else its URL as this client reached it.
+// MetadataPaths returns where clients look for the metadata: by the path served, and by the public one.
+func (r Resource) MetadataPaths() []string {
+	return []string{MetadataPath + strings.TrimSuffix(r.path(), "/"), MetadataPath + strings.TrimSuffix(r.url("", "").Path, "/")}
+}
+
+func (r Resource) path() string { return config.ToolsetAt(r.Endpoint.Path.Or("/mcp"), r.Toolset) }
+
+// url comes from the endpoint's public_url, or else is the URL as this client reached it.
 func (r Resource) url(scheme, host string) *url.URL {
-	if public, err := url.Parse(r.Endpoint.PublicURL.Value); err == nil && public.Host != "" {
+	if public, err := url.Parse(config.ToolsetAt(r.Endpoint.PublicURL.Value, r.Toolset)); err == nil && public.Host != "" {
 		return public
 	}
-	return &url.URL{Scheme: cmp.Or(scheme, "http"), Host: host, Path: r.Endpoint.Path.Or("/mcp")}
+	return &url.URL{Scheme: cmp.Or(scheme, "http"), Host: host, Path: r.path()}
 }
 
 // ServeHTTP serves the metadata to every origin: it is public, and a browser needs it before it has a token.
 func (r Resource) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	resource := r.url(request.URL.Scheme, request.Host)
-	described := func(path string) bool {
-		return strings.TrimSuffix(request.URL.Path, "/") == MetadataPath+strings.TrimSuffix(path, "/")
-	}
+	described := slices.Contains(append(r.MetadataPaths(), MetadataPath), strings.TrimSuffix(request.URL.Path, "/"))
 	w.Header().Set("access-control-allow-origin", "*")
 	switch {
-	case r.Endpoint.Auth == nil || !described("") && !described(r.Endpoint.Path.Or("/mcp")) && !described(resource.Path):
+	case r.Endpoint.Auth == nil || !described:
 		w.WriteHeader(http.StatusNotFound)
 	case request.Method == http.MethodOptions:
 		for _, field := range Preflight(request.Header.Get("access-control-request-headers")) {
