@@ -55,6 +55,11 @@ func (l *Listing) With(components []*Component) *Listing {
 	return &Listing{Components: components, TTL: l.TTL, Private: l.Private, Partial: l.Partial}
 }
 
+// NeedsAccount reports whether an upstream's tools are missing because the caller has connected no account.
+func (l *Listing) NeedsAccount() bool {
+	return slices.ContainsFunc(l.Components, func(c *Component) bool { return c.Connects })
+}
+
 // Where returns the components that pass the test. It copies only if one fails.
 func Where(components []*Component, passes func(*Component) bool) []*Component {
 	for i, component := range components {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
 	"strings"
@@ -45,13 +46,15 @@ func (f *toolsetFlag) enter(loaded *gateway.Loaded) (err error) {
 
 // callerFlags say who makes a request.
 type callerFlags struct {
-	As    jsonObject `placeholder:"JSON" help:"The caller's claims, such as sub and scope; peer is the mTLS peer. Default: anonymous."`
-	Token string     `env:"ATTACHE_TOKEN" placeholder:"TOKEN" help:"The caller's token, for a file that exchanges or forwards it. It is not verified."`
+	As      jsonObject        `placeholder:"JSON" help:"The caller's claims, such as sub and scope; peer is the mTLS peer. Default: anonymous."`
+	Token   string            `env:"ATTACHE_TOKEN" placeholder:"TOKEN" help:"The caller's token, for a file that exchanges or forwards it. It is not verified."`
+	Account map[string]string `env:"ATTACHE_ACCOUNT" placeholder:"SERVER=TOKEN" help:"A token or key, in place of the account that the caller would connect for a server."`
 }
 
 func (f *callerFlags) caller(tree *config.Tree) *compose.Caller {
 	caller := trial.Caller(tree.Endpoint, jsontext.Value(f.As))
-	caller.Token = f.Token
+	caller.Token, caller.Accounts = f.Token, map[string]string{}
+	maps.Copy(caller.Accounts, f.Account)
 	return caller
 }
 

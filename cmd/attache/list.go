@@ -47,6 +47,9 @@ func (c *listCommand) Run(ctx context.Context, log *logging.Log) error {
 				return fmt.Errorf("%s", call.Secrets.Hide(err.Error()))
 			}
 			lists[kind] = listing.Components
+			if listing.NeedsAccount() {
+				fmt.Fprintln(os.Stderr, "An upstream lists its tools only to an account; --account SERVER=TOKEN gives one.")
+			}
 			if listing.Partial {
 				incomplete = errors.New("the list is incomplete: an upstream could not be listed, for the reason logged above")
 			}

@@ -151,6 +151,9 @@ func (c *lockCommand) governed(ctx context.Context, loaded *gateway.Loaded, entr
 	if listing.Partial {
 		return nil, fmt.Errorf("an upstream of server %q could not be listed, so its tools would look removed", entry.server.Name.Value)
 	}
+	if listing.NeedsAccount() {
+		return nil, fmt.Errorf("an upstream of server %q lists its tools only to an account; give a token with --account SERVER=TOKEN", entry.server.Name.Value)
+	}
 	env := &compose.Env{Tree: loaded.Tree, Server: entry.server, Problems: loaded.Problems}
 	tools := entry.Select(&rule.Rule{Env: env, Outline: loaded.Server.Outline(), Shared: entry.shared}, listing.Components)
 	for _, tool := range tools {

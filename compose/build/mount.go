@@ -143,7 +143,7 @@ type nameChecker struct {
 
 func (c *nameChecker) List(ctx context.Context, call *compose.Call, kind compose.Kind) (*compose.Listing, error) {
 	listing, err := c.Server.List(ctx, call, kind)
-	if err == nil && len(listing.Components) > len(c.Outline().Declared[kind]) {
+	if err == nil && len(listing.Components) > len(c.Outline().Declared[kind]) && !listing.NeedsAccount() {
 		c.once.Do(func() { c.warn(ctx, call) })
 	}
 	return listing, err

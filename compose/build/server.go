@@ -6,6 +6,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/credentials"
+	"github.com/attache-mcp/attache/compose/credentials/account"
 	"github.com/attache-mcp/attache/compose/declared"
 	"github.com/attache-mcp/attache/compose/mount"
 	"github.com/attache-mcp/attache/compose/source"
@@ -23,10 +24,14 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	if creds.PerCaller() {
 		parts.Outline.NotePerCaller(env.Name(), "its credentials differ by caller")
 	}
+	accounts := account.Of(creds)
+	if accounts != nil {
+		parts.Outline.Accounts = []compose.Account{accounts}
+	}
 	declare := func(tools []*config.Tool) compose.Server { return declareOnly(ctx, *env, creds, tools) }
 	for _, block := range file.Sources {
 		if served, ok := block.Value.(source.Served); ok {
-			parts.Own = append(parts.Own, served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn, Declare: declare}))
+			parts.Own = append(parts.Own, accounts.Offer(served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn, Declare: declare})))
 		}
 	}
 	for _, mounted := range file.Mounts {
@@ -39,7 +44,7 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 		scoped = newDraft(scoped.Outline())
 	}
 
-	filters := slices.Concat(statusFilter(env), o.Filters(ctx, env, o.Scripts, scoped.Outline()), timeoutFilter(env))
+	filters := slices.Concat(statusFilter(env), accounts.Gate(), o.Filters(ctx, env, o.Scripts, scoped.Outline()), timeoutFilter(env))
 	whole = compose.Filtered(scoped, filters)
 	o.noteFilterTools(filters)
 	link()

@@ -46,8 +46,9 @@ type Source struct {
 type Keeper interface {
 	// Answer returns the caller's. It may fail with a *MissingError.
 	Answer(ctx context.Context, call *compose.Call) (jsontext.Value, error)
-	// Forget drops the caller's answer if it is the one that an upstream has refused.
-	Forget(caller *compose.Caller, refused func(answer jsontext.Value) bool)
+	// Forget drops the caller's answer if it is the one that an upstream has refused, and reports
+	// whether Answer may now give another.
+	Forget(caller *compose.Caller, refused func(answer jsontext.Value) bool) bool
 }
 
 // service is a Source that fetches.

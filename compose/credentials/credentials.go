@@ -180,10 +180,9 @@ func (c *Credentials) Forget(caller *compose.Caller, refused http.Header) bool {
 		return true
 	}
 	if c.keeper != nil {
-		c.keeper.Forget(caller, isRefused)
-	} else {
-		c.cache.forget(c.key(caller), func(cached *Grant) bool { return isRefused(cached.Answer) })
+		return c.keeper.Forget(caller, isRefused)
 	}
+	c.cache.forget(c.key(caller), func(cached *Grant) bool { return isRefused(cached.Answer) })
 	return true
 }
 

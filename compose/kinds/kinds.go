@@ -3,6 +3,7 @@ package kinds
 
 import (
 	"github.com/attache-mcp/attache/compose/credentials"
+	"github.com/attache-mcp/attache/compose/credentials/account"
 	"github.com/attache-mcp/attache/compose/credentials/basic"
 	"github.com/attache-mcp/attache/compose/credentials/lookup"
 	"github.com/attache-mcp/attache/compose/credentials/oauth"
@@ -27,4 +28,5 @@ var All = config.NewKinds(
 	basic.Kinds,
 	oauth.Kinds,
 	lookup.Kinds,
+	account.Kinds,
 )

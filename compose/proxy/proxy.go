@@ -32,8 +32,10 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 
 	// Two keys, so that a reload which only changes what is exposed does not restart a child.
 	reach := config.Fingerprint(env.Name(), file.URL, file.Command, file.Env, file.MaxChildren, file.Dir, file.Stderr, file.Protocol,
-		file.Timeout, file.IdleTimeout, env.Server.Egress, env.Server.Credentials, env.Server.Defaults, env.Limits(),
-		env.Tree.Endpoint.State.Key, env.Tree.Endpoint.PublicURL) // with which an account is opened and its link made
+		file.Timeout, file.IdleTimeout, env.Server.Egress, env.Server.Credentials, env.Server.Defaults, env.Limits())
+	if endpoint := env.Tree.Endpoint; creds.Keeper() != nil { // these say whose account it is, open it and make its link
+		reach = config.Fingerprint(reach, endpoint.Auth, endpoint.State.Key, endpoint.PublicURL)
+	}
 	source, _ := lease.Hold(env.Lease, "upstream "+reach, func() (*upstream.Upstream, error) { return upstream.New(options), nil })
 	prefix := prefixLength(env.Tree.Root, env.Server)
 	lists, _ := lease.Hold(env.Lease, "catalog "+config.Fingerprint(reach, file, prefix, env.Server.StrictArguments), func() (*catalog, error) {
@@ -57,6 +59,9 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 		p.outline.NotePerCaller(env.Name(), "its upstream gets each caller's own credentials")
 	case file.Command == nil && (options.Protocol == "" || !options.Protocol.Modern()):
 		p.outline.NotePerCaller(env.Name(), "its upstream may keep a session for each caller, unless protocol is "+string(mcp.Revision20260728))
+	}
+	if file.callerVariables() != nil {
+		p.outline.NotePerCaller(env.Name(), "each caller has a child of their own")
 	}
 	if file.Instructions.Value {
 		p.outline.LiveInstructions = p.instructions

@@ -86,6 +86,9 @@ func (g *gate) consequence() string {
 }
 
 func (g *gate) reason(tool *compose.Component) string {
+	if tool.Connects { // it is attache's own, and no lockfile has it
+		return ""
+	}
 	known, ok := g.declared[tool.Name]
 	if !ok || !bytes.Equal(known.definition, tool.Def) {
 		known, ok = g.proxied.Get(tool.Name)

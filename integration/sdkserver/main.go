@@ -69,6 +69,9 @@ func addTools(server *mcp.Server) {
 	add(server, &mcp.Tool{Name: "echo", InputSchema: map[string]any{
 		"type": "object", "properties": map[string]any{"text": map[string]any{"type": "string", "x-mcp-header": "Text"}},
 	}}, echo)
+	if key, given := os.LookupEnv("SDKSERVER_KEY"); given {
+		add(server, &mcp.Tool{Name: "key"}, func(context.Context, *mcp.CallToolRequest, string) (*mcp.CallToolResult, error) { return say(key), nil })
+	}
 	add(server, &mcp.Tool{Name: "refuse"}, func(context.Context, *mcp.CallToolRequest, string) (*mcp.CallToolResult, error) {
 		return nil, &jsonrpc.Error{Code: 4711, Message: "not today"}
 	})

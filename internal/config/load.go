@@ -78,6 +78,9 @@ func Load(path string, options Options) (*Tree, *Problems) {
 	}
 	check(tree)
 	tree.Endpoint.acceptOwnTokens()
+	if tree.Endpoint.HasPages() { // or a host from the environment would be hidden in every link to them
+		l.secrets.Reveal(tree.Endpoint.Origin())
+	}
 	return tree, l.problems
 }
 

@@ -45,7 +45,7 @@ func (c *Client) Post(ctx context.Context, transport http.RoundTripper, header h
 	}
 	// Every endpoint should take the secret by Basic, but some want it in the form.
 	answer, err = c.post(ctx, transport, header, form, !inForm)
-	if second, refused := errors.AsType[*Refusal](err); refused && second.rejectsClient() && !first.rejectsClient() {
+	if second, refused := errors.AsType[*Refusal](err); refused && second.RejectsClient() && !first.RejectsClient() {
 		return nil, first
 	}
 	if err == nil {
@@ -87,7 +87,10 @@ func (c *Client) post(ctx context.Context, transport http.RoundTripper, header h
 	if response.StatusCode/100 == 2 && rawjson.Text(answer, "error") == "" {
 		return answer, nil
 	}
-	sent := []string{c.Secret, basic, form.Get("client_assertion"), form.Get("assertion"), form.Get("subject_token"), form.Get("token")}
+	sent := []string{c.Secret, basic}
+	for _, name := range []string{"client_assertion", "assertion", "subject_token", "token", "refresh_token", "code", "code_verifier"} {
+		sent = append(sent, form.Get(name))
+	}
 	return nil, newRefusal(c.Endpoint, response, answer, sent)
 }
 

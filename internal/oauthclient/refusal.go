@@ -57,14 +57,22 @@ func (r *Refusal) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("the %s answered HTTP %d, %s", r.endpoint, r.status, r.code), ", ")
 }
 
-func (r *Refusal) rejectsClient() bool {
+// Code returns the error code, if it is a standard one.
+func (r *Refusal) Code() string { return r.code }
+
+// Busy reports whether the endpoint could not serve the request, as against turning it down.
+func (r *Refusal) Busy() bool {
+	return r.status >= http.StatusInternalServerError || r.status == http.StatusTooManyRequests
+}
+
+// RejectsClient reports whether the endpoint says that the client is at fault, whatever it asked for.
+func (r *Refusal) RejectsClient() bool {
 	return r.status == http.StatusUnauthorized || r.code == "invalid_client"
 }
 
 // mayConcernClient is generous, since endpoints say "no client" with 200, 400 or 403, and in words of their own.
 func (r *Refusal) mayConcernClient() bool {
-	busy := r.status >= http.StatusInternalServerError || r.status == http.StatusTooManyRequests
-	return r.rejectsClient() || !busy && !slices.Contains(otherCodes, r.code)
+	return r.RejectsClient() || !r.Busy() && !slices.Contains(otherCodes, r.code)
 }
 
 // Explain adds an endpoint's error_description to an error that holds a Refusal. The result is for operators only.

@@ -3,6 +3,7 @@ package endpoint
 import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/processor/accounts"
 	"github.com/attache-mcp/attache/processor/signin"
 	"github.com/attache-mcp/attache/processor/web"
 )
@@ -10,6 +11,7 @@ import (
 // features lists what has pages, in the order of the navigation. Each adds nothing for a file that does not use it.
 var features = []func(*web.Site){
 	signin.Add,
+	accounts.Add,
 }
 
 func (e *Endpoint) pageRoutes(g *generation) []route {

@@ -30,6 +30,7 @@ type Case struct {
 	List      config.Text `key:"list" enum:"tools,resources,templates,prompts"`
 	Arguments config.Data `key:"arguments"`
 	Approve   config.Bool `key:"approve"`
+	Connected config.Bool `key:"connected"`
 	Now       config.Text `key:"now"`
 	Upstream  []*Mock     `key:"upstream"`
 	Expect    *Expect     `key:"expect,required"`

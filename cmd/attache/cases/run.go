@@ -49,6 +49,9 @@ func (f *File) Run(ctx context.Context, tree *config.Tree, problems *config.Prob
 			if c.As.IsSet() {
 				caller.Token = token
 			}
+			if !c.Connected.Or(true) {
+				caller.Accounts = map[string]string{}
+			}
 			call := loaded.NewCall(caller)
 			call.ID = CallID
 			now, _ := c.time() // Load has checked it
