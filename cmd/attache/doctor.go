@@ -11,6 +11,7 @@ import (
 	"github.com/attache-mcp/attache/internal/display"
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/logging"
+	"github.com/attache-mcp/attache/internal/oauthclient"
 	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/state"
 )
@@ -97,11 +98,14 @@ var fixByKind = map[health.Kind]string{
 // fix says what to do about a part that fails.
 func fix(part health.Status) string {
 	unreached, isOutbound := errors.AsType[*outbound.Error](part.Cause)
+	_, refused := errors.AsType[*oauthclient.Refusal](part.Cause)
 	switch {
 	case part.State != health.Failing:
 		return ""
 	case isOutbound:
 		return fixByFault[unreached.Fault]
+	case refused && part.Kind == health.Issuer:
+		return "Check introspection's URL, client and secret, and that the client may introspect tokens."
 	case errors.Is(part.Cause, exec.ErrNotFound):
 		return "Install the command, or give its full path."
 	case errors.Is(part.Cause, state.ErrLogin):

@@ -22,7 +22,7 @@ func TestAFileAndItsImport(t *testing.T) {
 	"inputs": [{"id": "api-key", "type": "promptString"}],
 	"servers": {
 		"my files": {"command": "npx", "args": ["${workspaceFolder}/a", "${userHome}", "$$", "${GONE:-x}"], "env": {"T": "${env:TOKEN}", "N": 1}},
-		"remote": {"type": "http", "url": "http://localhost:9/mcp", "headers": {"X-Key": "$5 ${input:api-key}"}, "disabledTools": ["rm"]},
+		"remote": {"type": "sse", "url": "http://localhost:9/mcp", "headers": {"X-Key": "$5 ${input:api-key}"}, "disabledTools": ["rm"]},
 	},
 }`))
 	original := filepath.Join(workspace, ".vscode", "mcp.json")
