@@ -27,6 +27,7 @@ func TestURLAndBody(t *testing.T) {
 		"an absolute URL":             {use{http: `{url: "http://other.test/a#b"}`}, "GET http://other.test/a"},
 		"a default URL":               {use{http: `{method: POST}`, defaults: `url: "https://api.test/graphql"`}, "POST https://api.test/graphql"},
 		"a splice is data":            {use{http: `{url: "/a/${args.id}/b"}`, args: `{"id":"../x?y=1#z&é"}`}, "GET " + api + "/a/..%2Fx%3Fy%3D1%23z%26%C3%A9/b"},
+		"beside text to encode too":   {use{http: `{url: "/é a/${args.id}"}`, args: `{"id":"../x"}`}, "GET " + api + "/%C3%A9%20a/..%2Fx"},
 		"a sole placeholder is as is": {use{http: `{url: "${args.u}"}`, args: `{"u":"https://other.test/a%2Fb?c=d e"}`}, "GET https://other.test/a%2Fb?c=d%20e"},
 		"a sole path keeps the host":  {use{http: `{url: "${args.u}"}`, args: `{"u":"//other.test/a"}`}, "GET " + api + "//other.test/a"},
 		"query in declared order": {

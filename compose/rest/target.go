@@ -169,6 +169,8 @@ func port(u *url.URL) string {
 	return "80"
 }
 
+var notInPath = regexp.MustCompile(`[^\w.~/%!$&'()*+,;=:@\[\]-]+`)
+
 // checkURL takes what a parse returned, and passes only an absolute http or https URL. Its errors
 // leave the URL out, as the parser's do not.
 func checkURL(u *url.URL, err error) (*url.URL, error) {
@@ -181,6 +183,8 @@ func checkURL(u *url.URL, err error) (*url.URL, error) {
 		return nil, errors.New("the URL holds a user name or a password, which belong in credentials.basic")
 	}
 	u.Fragment, u.RawFragment = "", ""
+	// With one such character, net/url would encode the decoded path afresh, and send an argument's %2F as a slash.
+	u.RawPath = notInPath.ReplaceAllStringFunc(u.RawPath, url.PathEscape)
 	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20") // the parser lets it by, and it would end the request line
 	return u, nil
 }
