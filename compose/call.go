@@ -30,6 +30,7 @@ type Call struct {
 
 	audit  func(*Request, Decision) error
 	onStep func(StepCall)
+	onEnd  []func(*Request, Ending)
 	// servers counts the call's requests in flight by their server. Shares.mu guards it.
 	servers     counts
 	lastRefusal atomic.Pointer[Refusal]

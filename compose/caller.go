@@ -69,6 +69,20 @@ func scopesIn(claim jsontext.Value) []string {
 	return scopes
 }
 
+// Claim returns one of the caller's claims, by its whole name or a dotted path, or nil.
+func (c *Caller) Claim(name string) jsontext.Value { return claim(c.Claims, name) }
+
+// ClientID returns the OAuth client that the caller's token was issued to, if it says. RFC 9068 calls
+// that client_id, OpenID Connect azp, Okta cid and Entra's older tokens appid.
+func (c *Caller) ClientID() string {
+	for _, name := range [...]string{"client_id", "azp", "cid", "appid"} {
+		if id := rawjson.Text(c.Claims, name); id != "" {
+			return id
+		}
+	}
+	return ""
+}
+
 // claim finds a claim by its whole name, which may be a URL, or else as a dotted path.
 func claim(claims jsontext.Value, name string) jsontext.Value {
 	if value := rawjson.Get(claims, name); value != nil {

@@ -113,6 +113,8 @@ type Use struct {
 	Warnings int
 	// Note is for one stage to leave for a later one, such as what Release should give back.
 	Note string
+	// Decider is set by a Gate to the person whose answer lets the request pass, or stops it.
+	Decider *Caller
 
 	// hop is the place on the route of the filter's server.
 	hop                       int

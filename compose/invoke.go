@@ -8,13 +8,19 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
-// Invoke takes a request through the pipeline of a server, and records it if it is refused.
+// Invoke takes a request through the pipeline of a server, records it if it is refused, and reports how it ended.
 // Where inspect is set, it may refuse the request once the component is known.
 func Invoke(ctx context.Context, server Server, r *Request, inspect func(*Component) error) (*Result, error) {
 	p := &pipeline{request: *r}
 	p.request.entry, p.request.inspect = nil, inspect // a handler may pass its own request on, for another component
+	var traffic *outbound.Traffic
+	if len(r.onEnd) > 0 {
+		ctx, traffic = outbound.WithTraffic(ctx)
+	}
 	began := time.Now()
 	result, err := p.run(ctx, server)
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
@@ -26,8 +32,10 @@ func Invoke(ctx context.Context, server Server, r *Request, inspect func(*Compon
 			refused.recordRefusal(refusal)
 		}
 	}
-	if r.Path != "" {
-		p.request.reportStep(r.entered, time.Since(began), result, err)
+	if (traffic != nil || r.Path != "") && Suspended(err) == nil {
+		ending := Ending{Outcome: outcomeOfRun(result, err), Began: began, Took: time.Since(began), Result: result, Err: err, Traffic: traffic}
+		p.request.reportEnd(ending)
+		p.request.reportStep(r.entered, ending)
 	}
 	return result, err
 }

@@ -1,9 +1,6 @@
 package compose
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 // Verdict is what was decided about a request.
 type Verdict string
@@ -21,6 +18,8 @@ type Decision struct {
 	Verdict Verdict
 	// Server, Filter, Rule, Reason and Origin are as in a Refusal.
 	Server, Filter, Rule, Reason, Origin string
+	// Deciders are the people who were asked, and whose answers led to the verdict.
+	Deciders []*Caller
 }
 
 // Record writes a decision to the audit log and the trace. It fails, with a refusal, only where
@@ -77,33 +76,5 @@ func (c *Call) Warned(method string, warning Decision) error {
 
 func (r *Request) recordRefusal(refusal *Refusal) {
 	// The request is refused either way, so a log that fails has nothing left to stop.
-	_ = r.Record(Decision{Deny, refusal.Server, refusal.Filter, refusal.Rule, refusal.Reason, refusal.Origin})
-}
-
-// StepCall is a tool call that a step made, once it has ended. No reply to a client tells Envoy of it.
-type StepCall struct {
-	// Tool is the tool as the endpoint would list it, or nil if none was found.
-	Tool    *Component
-	Outcome Outcome
-	Refusal *Refusal
-	Took    time.Duration
-}
-
-func (r *Request) reportStep(outer []Hop, took time.Duration, result *Result, err error) {
-	if r.onStep == nil || Suspended(err) != nil {
-		return
-	}
-	step := StepCall{Tool: r.entry, Outcome: OutcomeOK, Took: took}
-	if err != nil {
-		step.Outcome = outcomeOf(err)
-		step.Refusal, _ = errors.AsType[*Refusal](err)
-	} else if result.IsError() {
-		step.Outcome = outcomeOf(result.Cause)
-	}
-	for _, hop := range outer {
-		if hop.Outward != nil && step.Tool != nil {
-			step.Tool = hop.Outward(step.Tool)
-		}
-	}
-	r.onStep(step)
+	_ = r.Record(Decision{Deny, refusal.Server, refusal.Filter, refusal.Rule, refusal.Reason, refusal.Origin, refusal.Deciders})
 }

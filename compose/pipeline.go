@@ -195,6 +195,9 @@ func (p *pipeline) passGates(ctx context.Context) error {
 		u := &p.uses[i]
 		u.Args = p.request.Args
 		if err := u.Filter.Gate.run(ctx, u); err != nil {
+			if refusal, ok := errors.AsType[*Refusal](err); ok && u.Decider != nil {
+				refusal.Deciders = []*Caller{u.Decider}
+			}
 			return err
 		}
 		u.passedGate = true
@@ -230,7 +233,13 @@ func (p *pipeline) recordAllowed() error {
 	if p.route.Component.Forwards {
 		return nil
 	}
-	return p.request.Record(Decision{Verdict: Allow, Server: p.route.Component.Origin})
+	decision := Decision{Verdict: Allow, Server: p.route.Component.Origin}
+	for i := range p.uses {
+		if decider := p.uses[i].Decider; decider != nil {
+			decision.Deciders = append(decision.Deciders, decider)
+		}
+	}
+	return p.request.Record(decision)
 }
 
 // runComponent runs the handler, inside the Around of each filter that has one.

@@ -36,6 +36,8 @@ type Refusal struct {
 	Reason string
 	// Scopes is everything that a Forbidden request needs.
 	Scopes []string
+	// Deciders are the people who declined the request, for the audit log.
+	Deciders []*Caller
 }
 
 func (r *Refusal) Error() string {

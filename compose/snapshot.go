@@ -27,6 +27,8 @@ type Snapshot struct {
 	OnStep func(StepCall)
 	// Introspect is set where an issuer has introspection. It returns an active token's claims, or nil.
 	Introspect func(token string) (jsontext.Value, error)
+	// OnEnd are each told of every request that has ended, a client's or a step's, before it is answered.
+	OnEnd []func(*Request, Ending)
 }
 
 // Toolset returns the snapshot as a toolset serves it, or for "" as it is.
@@ -43,7 +45,7 @@ func (s *Snapshot) Toolset(name string) (*Snapshot, error) {
 
 // NewCall begins one request of a caller's.
 func (s *Snapshot) NewCall(caller *Caller) *Call {
-	call := &Call{ID: uuid.NewString(), Caller: caller, audit: s.Audit, onStep: s.OnStep}
+	call := &Call{ID: uuid.NewString(), Caller: caller, audit: s.Audit, onStep: s.OnStep, onEnd: s.OnEnd}
 	call.Budget.Limits = &s.Endpoint.Limits
 	call.Secrets.Parent = s.Secrets
 	call.Secrets.Add(caller.Token, "${principal.token}")

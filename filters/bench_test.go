@@ -24,7 +24,7 @@ func BenchmarkCall(b *testing.B) {
 	} {
 		b.Run(bench.name, func(b *testing.B) {
 			s := filtertest.Serve(b, nil, bench.file)
-			s.Audit = audit.Open(s.Env)
+			audit.Attach(s.Env, s.Snapshot)
 			b.ReportAllocs()
 			for b.Loop() {
 				if reply := s.Invoke(s.Request("ann", `call orders_get {"id":"A-1042","amount":40}`)); reply.Outcome != compose.OutcomeOK {

@@ -52,6 +52,7 @@ type cli struct {
 	Call       callCommand       `cmd:"" help:"Make one real call."`
 	Test       testCommand       `cmd:"" help:"Run test cases, offline."`
 	Plan       planCommand       `cmd:"" help:"Say what a change does to tools, access, egress and tokens."`
+	Audit      auditCommand      `cmd:"" help:"Say who called what, from audit logs, and report gaps in them."`
 	Graph      graphCommand      `cmd:"" help:"Draw the mounts, or a tool's steps, as a Mermaid diagram."`
 	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
 	Lock       lockCommand       `cmd:"" help:"Write the lockfiles of the versions filters, or check them."`

@@ -40,7 +40,8 @@ func newAudited(t *testing.T, settings string) *audited {
 		compose.Entry{Component: &compose.Component{Name: "refund", Origin: "shop"}, Handle: answer},
 		compose.Entry{Component: &compose.Component{Name: "purge", Origin: "shop", Scopes: []string{"admin"}}, Handle: answer},
 	)}}, env.Problems)
-	snapshot := &compose.Snapshot{Server: server, Endpoint: env.Tree.Endpoint, Secrets: env.Tree.Secrets, Audit: Open(env)}
+	snapshot := &compose.Snapshot{Server: server, Endpoint: env.Tree.Endpoint, Secrets: env.Tree.Secrets}
+	Attach(env, snapshot)
 	return &audited{t, env, snapshot, env.Tree.Endpoint.Audit.File.Value}
 }
 
@@ -114,7 +115,8 @@ func TestNumbersHaveNoGapsAcrossCallsAndReloads(t *testing.T) {
 	t.Parallel()
 	a := newAudited(t, "")
 	reloaded, snapshot := *a, *a.snapshot
-	snapshot.Audit, reloaded.snapshot = Open(a.env), &snapshot
+	Attach(a.env, &snapshot)
+	reloaded.snapshot = &snapshot
 	var calls sync.WaitGroup
 	for range 100 {
 		calls.Go(func() { _ = a.call("refund", "") })
@@ -242,10 +244,15 @@ func TestRotation(t *testing.T) {
 func TestOpening(t *testing.T) {
 	t.Parallel()
 	env := composetest.Env(t, "endpoint: {audit: {file: no/such/folder/audit.ndjson}}")
-	if env.Offline = true; Open(env) != nil || env.Problems.Failed() {
+	var snapshot compose.Snapshot
+	env.Offline = true
+	Attach(env, &snapshot)
+	if snapshot.Audit != nil || env.Problems.Failed() {
 		t.Errorf("offline: %v", env.Problems.All())
 	}
-	if env.Offline = false; Open(env) != nil || !strings.Contains(fmt.Sprint(env.Problems.All()), "1:26: cannot open the audit log") {
+	env.Offline = false
+	Attach(env, &snapshot)
+	if snapshot.Audit != nil || !strings.Contains(fmt.Sprint(env.Problems.All()), "1:26: cannot open the audit log") {
 		t.Errorf("online: %v", env.Problems.All())
 	}
 }

@@ -12,6 +12,8 @@ endpoint:
     file: ${env.AUDIT_LOG:-/dev/stdout}
     capture_arguments: true
     fail_closed: true
+    outcomes: true
+    claims: [email, role]
 
 mounts:
   - {file: billing.yaml, prefix: billing, scope: billing}

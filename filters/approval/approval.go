@@ -83,6 +83,7 @@ func (a *approval) obtain(ctx context.Context, u *compose.Use) error {
 		}
 	}
 	if question.Approved {
+		u.Decider = u.Request.Caller
 		return nil
 	}
 	deadline := question.Asked.Add(lifetime)
@@ -102,7 +103,9 @@ func (a *approval) obtain(ctx context.Context, u *compose.Use) error {
 		return errExpired
 	case err != nil:
 		return err
-	case rawjson.Text(answers.Get(question.Key), "action") != "accept":
+	}
+	u.Decider = u.Request.Caller
+	if rawjson.Text(answers.Get(question.Key), "action") != "accept" {
 		return rule.Violatef("the call was not approved")
 	}
 	question.Approved = true

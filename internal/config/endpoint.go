@@ -91,9 +91,11 @@ type State struct {
 // Audit is the log of decisions.
 type Audit struct {
 	Pos              Pos
-	File             Path `key:"file,required" doc:"The file to append to."`
-	CaptureArguments Bool `key:"capture_arguments" doc:"Record arguments too."`
-	FailClosed       Bool `key:"fail_closed" doc:"Refuse a call that cannot be recorded."`
+	File             Path   `key:"file,required" doc:"The file to append to."`
+	CaptureArguments Bool   `key:"capture_arguments" doc:"Record arguments too."`
+	FailClosed       Bool   `key:"fail_closed" doc:"Refuse a call that cannot be recorded."`
+	Outcomes         Bool   `key:"outcomes" doc:"Add a record when a call ends, with its outcome, duration, sizes and upstream hosts."`
+	Claims           []Text `key:"claims" doc:"Claims of the caller's to record, such as email."`
 }
 
 // Stats holds the tags added to every attache stat.

@@ -86,7 +86,7 @@ func (c *Compiler) Compile(ctx context.Context, tree *config.Tree, problems *con
 	options.Env.Tree, options.Env.Problems, options.Env.Lease = tree, problems, c.leases.New()
 	options.Env.Offline = options.Env.Offline || problems.Failed()
 	loaded := &Loaded{Snapshot: build.Snapshot(ctx, options), Tree: tree, Problems: problems, Options: options}
-	loaded.Audit = audit.Open(options.EnvOf(tree.Root))
+	audit.Attach(options.EnvOf(tree.Root), loaded.Snapshot)
 	if problems.Failed() {
 		_ = loaded.Close() // nothing has run on it, and the problems are what matters
 		return nil, &LoadError{problems}
