@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/requests"
 	"github.com/attache-mcp/attache/internal/secret"
 )
 
@@ -36,6 +37,9 @@ func (a *allowlist) virtualHost() *routev3.VirtualHost {
 	slices.SortStableFunc(rules, func(x, y config.EgressRule) int { return cmp.Compare(breadth(x), breadth(y)) })
 
 	routes := []*routev3.Route{{Match: anyPath(headerPresent(ProbeHeader, true)), Action: answer(http.StatusNoContent)}}
+	for _, refusal := range requests.Refusals(a.server.Egress) {
+		routes = append(routes, a.refuse(refusal))
+	}
 	for _, entry := range a.server.Egress.ConnectTo {
 		routes = append(routes, a.connectTo(rules, Address(entry.Key.Value), entry.Value.Value)...)
 	}
@@ -43,13 +47,25 @@ func (a *allowlist) virtualHost() *routev3.VirtualHost {
 		routes = append(routes, a.meshRoutes(rule)...)
 		routes = append(routes, a.poolRoutes(rule, "")...)
 	}
-	routes = append(routes, &routev3.Route{
-		Match:    anyPath(),
-		Action:   answer(StatusDenied),
-		Metadata: routeTags(a.server.Name.Value, unlisted, "denied"),
-	})
+	routes = append(routes, a.refuse(nil))
 	id := ServerID(a.server)
-	return &routev3.VirtualHost{Name: "attache_" + id, Domains: []string{id}, Routes: routes}
+	return &routev3.VirtualHost{Name: "attache_" + id, Domains: []string{id}, Routes: routes, RequestHeadersToRemove: requests.Dropped(a.server.Egress)}
+}
+
+// refuse returns the route that denies each request for which all the conditions hold.
+func (a *allowlist) refuse(conditions []requests.Condition) *routev3.Route {
+	var headers []*routev3.HeaderMatcher
+	for _, condition := range conditions {
+		matcher := headerPresent(condition.Header, true)
+		if condition.Equals != "" {
+			matcher = header(condition.Header, exactly(condition.Equals))
+		} else if condition.Matches != "" {
+			matcher = header(condition.Header, matching(condition.Matches))
+		}
+		matcher.InvertMatch = condition.Not
+		headers = append(headers, matcher)
+	}
+	return &routev3.Route{Match: anyPath(headers...), Action: answer(StatusDenied), Metadata: routeTags(a.server.Name.Value, unlisted, "denied")}
 }
 
 func breadth(rule config.EgressRule) int {

@@ -72,6 +72,7 @@ func CheckPrintable(tree *config.Tree, problems *config.Problems) {
 	tree.WalkEgress(func(server *config.Server) {
 		if rules := server.Egress; rules != nil {
 			needed = append(append(needed, server.Name, rules.ProxyAddress()), rules.Hosts...)
+			needed = append(append(needed, rules.Requests...), rules.Declared...)
 			for _, entry := range rules.ConnectTo {
 				needed = append(needed, entry.Key, entry.Value)
 			}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/metadata"
+	"github.com/attache-mcp/attache/internal/requests"
 )
 
 // What the egress listener and its client, package egress, tell each other.
@@ -37,7 +38,7 @@ const (
 	// LocalHeader marks an answer as Envoy's own, and holds its response code details.
 	LocalHeader = "x-attache-local"
 
-	// StatusDenied is Envoy's answer for a host that the server's rules do not list.
+	// StatusDenied is Envoy's answer for a host or a request that the server's rules do not list.
 	StatusDenied = http.StatusForbidden
 	// StatusUnknownServer is Envoy's answer for a server whose rules it does not hold.
 	StatusUnknownServer = http.StatusMisdirectedRequest
@@ -52,7 +53,7 @@ const (
 const (
 	egressName      = "attache_egress"
 	connectToFilter = "attache.connect_to"
-	// unlisted is the tag for a host or a server that no rule names.
+	// unlisted is the tag for a host, a request or a server that no rule names.
 	unlisted = "unlisted"
 )
 
@@ -72,6 +73,9 @@ func ServerID(server *config.Server) string {
 		parts = append(parts, slices.Sorted(slices.Values(config.Values(rules.Hosts)))...)
 		for _, entry := range rules.ConnectTo {
 			parts = append(parts, entry.Key.Value+" to "+entry.Value.Value)
+		}
+		if requests.Limited(rules) {
+			parts = append(parts, fmt.Sprint("requests ", requests.Rules(rules)))
 		}
 	}
 	return digest(parts...)

@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"strings"
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/display"
+	"github.com/attache-mcp/attache/internal/requests"
 )
 
 type checkCommand struct {
@@ -17,11 +20,28 @@ type checkCommand struct {
 func (*checkCommand) Help() string { return example("attache check tools.yaml") }
 
 func (c *checkCommand) Run(ctx context.Context) error {
-	_, problems := gateway.Check(ctx, c.File)
+	tree, problems := gateway.Check(ctx, c.File)
+	if !c.JSON && !problems.Failed() {
+		defer noteUnlimited(tree)
+	}
 	if err := c.print(problems); err != nil || !problems.Failed() {
 		return err
 	}
 	return errReported
+}
+
+// noteUnlimited points to egress.requests in one line. It is no warning, since the file is right as it is.
+func noteUnlimited(tree *config.Tree) {
+	var names []string
+	tree.Root.Walk(func(server *config.Server) {
+		if server.Egress != nil && !requests.Limited(server.Egress) && !server.HasRemoteSource() {
+			names = append(names, server.Name.Value)
+		}
+	})
+	if names != nil {
+		fmt.Fprintf(os.Stderr, "note: Envoy allows any method and path on the hosts of %s; `requests: declared` under egress allows only what the tools send\n",
+			display.Line(strings.Join(names, ", "), lineWidth))
+	}
 }
 
 func (c *checkCommand) print(problems *config.Problems) error {

@@ -78,6 +78,7 @@ func printDiagnoses(parts []diagnosis) {
 
 var fixByFault = map[outbound.Fault]string{
 	outbound.FaultDenied:  "Add the host to this server's egress.hosts.",
+	outbound.FaultRequest: "Add the request's method and path to this server's egress.requests.",
 	outbound.FaultPrivate: "If the host is meant to be internal, set egress.allow_private: true on this server.",
 	outbound.FaultDNS:     "Check the host's spelling, and that this machine's DNS knows it.",
 	outbound.FaultConnect: "Check the port, that the service is running, and that no firewall is in the way.",

@@ -43,7 +43,8 @@ func holdHealth(env *compose.Env, site *url.URL) *health.Part {
 
 // reportHealth records how a request to a listed host went, unless it ended for a reason of the call's own.
 func (x exchange) reportHealth(target *url.URL, answer *http.Response, err error) {
-	_, unreached := errors.AsType[*outbound.Error](err)
+	egress, unreached := errors.AsType[*outbound.Error](err)
+	unreached = unreached && egress.Fault != outbound.FaultRequest
 	at := slices.IndexFunc(x.client.sites, func(site *url.URL) bool { return sameSite(site, target) })
 	if at >= 0 && (err == nil || unreached || errors.Is(err, x.timedOut)) {
 		report(x.client.health[at], answer, err, &x.r.Secrets)

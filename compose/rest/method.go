@@ -17,8 +17,8 @@ type method struct {
 	template *template.Text
 }
 
-// templatedMethods are those that a template may give. TRACE would echo the credentials to the caller.
-var templatedMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"}
+// TemplatedMethods are those that a template may give. TRACE would echo the credentials to the caller.
+var TemplatedMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"}
 
 func (c *Client) compileMethod(scope template.Scope, source config.Text) method {
 	if !strings.Contains(source.Value, "${") || c.env.Tree.Unresolved(source.Value) {
@@ -36,8 +36,8 @@ func (m method) eval(ctx context.Context, vars *template.Vars) (string, error) {
 		return "", err
 	}
 	name := strings.ToUpper(text)
-	if !slices.Contains(templatedMethods, name) {
-		return "", fmt.Errorf("expected one of %s", strings.Join(templatedMethods, ", "))
+	if !slices.Contains(TemplatedMethods, name) {
+		return "", fmt.Errorf("expected one of %s", strings.Join(TemplatedMethods, ", "))
 	}
 	return name, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/requests"
 )
 
 // Kinds is a server's defaults key.
@@ -63,17 +64,24 @@ func DefaultsOf(server *config.Server) *Defaults {
 	return cmp.Or(config.Find[*Defaults](server.Defaults), &Defaults{})
 }
 
-// Requests returns the requests that the block makes when it starts from defaults: the first, and
-// those of its repeat.
+// Requests returns the requests that the block makes when it starts from defaults: the first, those
+// of its repeat, and those that fetch its schemas.
 func (h *HTTP) Requests(defaults *Defaults) []config.Reach {
 	request := func(layers layers) config.Reach {
 		method, _ := latest(layers, func(h *HTTP) config.Text { return h.Method })
 		url, _ := latest(layers, func(h *HTTP) config.Template { return h.URL })
 		return config.Reach{Method: method.Or(http.MethodGet), Base: defaults.BaseURL, URL: url}
 	}
-	all := []config.Reach{request(layers{&defaults.HTTP, h})}
+	first, blocks := request(layers{&defaults.HTTP, h}), layers{&defaults.HTTP, h}
+	all := []config.Reach{first}
 	if repeat := cmp.Or(h.Repeat, defaults.Repeat); repeat != nil && repeat.With != nil {
-		all = append(all, request(layers{&defaults.HTTP, h, repeat.With}))
+		blocks = append(blocks, repeat.With)
+		next := request(blocks)
+		next.After = &first
+		all = append(all, next)
+	}
+	for _, block := range blocks {
+		all = append(all, config.SchemaRequests(block.QuerySchema, block.BodySchema)...)
 	}
 	return all
 }
@@ -103,6 +111,11 @@ func (h *HTTP) checkKeys(c *config.Checker) {
 	c.AtMostOne(config.Key("body", h.Body.Pos), config.Key("body_base64", h.BodyBase64.Pos), config.Key("form", h.Form.Pos), config.Key("multipart", h.Multipart.Pos))
 	c.Schemas(h.QuerySchema, h.BodySchema)
 	c.Timeout(h.Timeout)
+	for _, header := range h.Headers {
+		if requests.Limited(c.Server.Egress) && requests.IsOverride(header.Key.Value) {
+			c.Warnf(header.Key.Pos, "egress.requests refuses every request that has the header %s", header.Key.Value)
+		}
+	}
 	if h.Retry != nil {
 		for _, cause := range h.Retry.RetryOn {
 			if status, _ := strconv.Atoi(cause.Value); c.Known(cause) && !slices.Contains(retryCauses, cause.Value) && (status < 100 || status > 599) {

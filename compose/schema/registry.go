@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -40,9 +38,7 @@ func fetch(ctx context.Context, env *compose.Env, registry *config.Registry) jso
 }
 
 func fetchVersion(ctx context.Context, env *compose.Env, registry *config.Registry) (jsontext.Value, error) {
-	address := strings.TrimSuffix(registry.URL.Value, "/") +
-		"/subjects/" + url.PathEscape(registry.Subject.Value) + "/versions/" + url.PathEscape(registry.Version.Or("latest"))
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, registry.VersionURL().Value, nil)
 	if err != nil || request.URL.Host == "" {
 		return nil, errors.New("expected the registry's http or https URL")
 	}

@@ -22,27 +22,37 @@ func (c *compiler) parse(source string) []part {
 			literal.Reset()
 		}
 	}
+	closed := scan(source, func(text string) { literal.WriteString(text) }, func(inside string) {
+		endLiteral()
+		parts = append(parts, part{value: c.placeholder(inside)})
+	})
+	if !closed {
+		c.errorf("a ${ is never closed: expected }, or $${ for the text itself")
+	}
+	endLiteral()
+	return parts
+}
+
+// scan hands on a template's text and the inside of its placeholders, in order. It stops at one that is not closed.
+func scan(source string, literal, placeholder func(string)) (closed bool) {
 	for source != "" {
 		text, rest, dollar := strings.Cut(source, "$")
-		literal.WriteString(text)
+		literal(text)
 		if !strings.HasPrefix(rest, "{") {
 			if dollar {
-				literal.WriteByte('$')
+				literal("$")
 			}
 			source = strings.TrimPrefix(rest, "$")
 			continue
 		}
 		end := closingBrace(rest)
 		if end < 0 {
-			c.errorf("a ${ is never closed: expected }, or $${ for the text itself")
-			break
+			return false
 		}
-		endLiteral()
-		parts = append(parts, part{value: c.placeholder(rest[1:end])})
+		placeholder(rest[1:end])
 		source = rest[end+1:]
 	}
-	endLiteral()
-	return parts
+	return true
 }
 
 // closingBrace returns the offset of the brace that closes the one text begins with, or -1.
@@ -139,4 +149,13 @@ func parsePath(source string) (root string, path []hop, plain bool) {
 		path, rest = append(path, next), rest[len(match[0]):]
 	}
 	return root, path, true
+}
+
+// Fill returns a template's text without compiling it, with what value gives for each placeholder's expression.
+func Fill(source string, value func(expression string) string) string {
+	var out strings.Builder
+	scan(source, func(text string) { out.WriteString(text) }, func(inside string) {
+		out.WriteString(value(strings.TrimSpace(strings.TrimLeft(strings.TrimSpace(inside), "?+"))))
+	})
+	return out.String()
 }

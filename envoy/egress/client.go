@@ -15,6 +15,7 @@ import (
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/outbound"
+	"github.com/attache-mcp/attache/internal/requests"
 )
 
 const (
@@ -110,6 +111,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	case err == nil:
 		response.Body.Close()
 		fault = localFault(response.StatusCode, response.Header.Get(localHeader), t.server.Egress)
+		if fault.Fault == outbound.FaultDenied && requests.Limited(t.server.Egress) && t.server.Egress.Allows(request.URL) {
+			fault = requests.Fault(request)
+		}
 	case ctx.Err() != nil:
 	case sent:
 		fault = &outbound.Error{Fault: outbound.FaultReset}
@@ -118,6 +122,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	if sent {
 		t.client.inventory.record(t, request, fault)
+	}
+	if sent && (fault == nil || !fault.Refused()) {
+		outbound.CountTraffic(request)
 	}
 	switch {
 	case fault != nil:

@@ -94,11 +94,12 @@ func (i *inventory) record(from *transport, request *http.Request, fault *outbou
 		entry.AllowedCount++
 		return
 	}
-	entry.Status, entry.LastReason = "denied", "unlisted_host"
-	if fault.Fault == outbound.FaultPrivate {
-		entry.LastReason = "private_address"
-	}
+	entry.Status, entry.LastReason = "denied", reasons[fault.Fault]
 	entry.DeniedCount++
+}
+
+var reasons = map[outbound.Fault]string{
+	outbound.FaultDenied: "unlisted_host", outbound.FaultPrivate: "private_address", outbound.FaultRequest: "unlisted_request",
 }
 
 func (i *inventory) report() report {

@@ -31,6 +31,7 @@ egress:
 mounts:
   - {prefix: wrong, egress: {hosts: ["*"], allow_private: true, tls: {ca: ca.pem}, proxy: "http://ada:guess@%[2]s"}}
   - {prefix: open, egress: {hosts: ["*"], allow_private: true, tls: {ca: ca.pem}, proxy: "%[3]s"}}
+  - {prefix: narrow, egress: {hosts: ["*"], requests: GET /a, allow_private: true, tls: {ca: ca.pem}, proxy: "%[3]s"}}
   - {prefix: untrusting, egress: {hosts: ["*"], allow_private: true, proxy: "%[3]s"}}
   - {prefix: down, egress: {hosts: ["*"], allow_private: true, proxy: "%[5]s"}}
   - {prefix: guarded, egress: {hosts: ["*", "localhost:%[4]s"], proxy: "%[3]s"}}
@@ -48,6 +49,9 @@ mounts:
 			{"wrong", plain.URL, "401"},
 			{"open", "https://127.0.0.1:" + first, "200 HTTP/2.0"},
 			{"open", plain.URL, fine},
+			{"narrow", "https://localhost:" + first + "/a", "200 HTTP/2.0"},
+			{"narrow", "https://localhost:" + first + "/b", unlistedRequest},
+			{"narrow", plain.URL + "/b", unlistedRequest},
 			{"untrusting", "https://localhost:" + first, "certificate verify failed"},
 			{"down", "https://localhost:" + first, "egress.proxy"},
 			{"down", plain.URL, "egress.proxy"},

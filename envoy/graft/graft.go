@@ -211,7 +211,7 @@ func (g *grafter) pieces() *yaml.Node {
 		{"routes", "First in the virtual host that is to serve MCP.", g.routes()},
 		{"listeners", "Through LDS, or in the bootstrap's static_resources.", envoy.List(&g.Builder, g.config.EgressListeners()...)},
 		{"clusters", "Through CDS, or in static_resources, which is where a collector's must be.", g.clusters()},
-		{"layers", "In layered_runtime, if an egress host is over about 60 characters long.", envoy.List(&g.Builder, envoy.RuntimeLayer())},
+		{"layers", "In layered_runtime, if a server has egress.requests, or a host over about 60 characters long.", envoy.List(&g.Builder, envoy.RuntimeLayer())},
 		{"bootstrap_extensions", "In the bootstrap, for egress.proxy.", envoy.List(&g.Builder, g.config.BootstrapExtensions()...)},
 	} {
 		if piece.list == nil {

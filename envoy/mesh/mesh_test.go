@@ -183,3 +183,15 @@ func TestMeshesRouteSignInAndVerifyItsTokens(t *testing.T) {
 	expect(t, fmt.Sprint(istio, gateway), false, key)
 	expect(t, fmt.Sprint(specs(t, sidecar(), shop), specs(t, front, shop)), false, `"/attache"`, config.AuthorizationMetadataPath)
 }
+
+func TestEveryMeshHoldsTheRequests(t *testing.T) {
+	t.Parallel()
+	const file = `egress: {hosts: ["orders.shop.svc.cluster.local:8080"], allow_private: true, requests: [DELETE /carts]}`
+	front := mesh.EnvoyGateway{Placement: placement, Version: mesh.OldestEnvoyGateway, Gateway: "edge"}
+	for _, text := range []string{specs(t, sidecar(), file)["EnvoyFilter"], specs(t, front, file)["ConfigMap"]} {
+		refusal, route := strings.Index(text, "/carts"), strings.Index(text, `orders\\.shop`)
+		if refusal < 0 || refusal > route {
+			t.Errorf("the refusal is at %d, and the host's first route at %d", refusal, route)
+		}
+	}
+}

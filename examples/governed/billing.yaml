@@ -5,6 +5,8 @@ instructions: Look an order up before you refund it.
 egress:
   hosts: ["${env.SHOP_HOST:-127.0.0.1:8081}"]
   allow_private: true
+  # Envoy lets through only what the tools below send: GET /orders/* and POST /orders/*/refund.
+  requests: declared
 defaults:
   base_url: http://${env.SHOP_HOST:-127.0.0.1:8081}
 

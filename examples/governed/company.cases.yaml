@@ -53,6 +53,12 @@ cases:
         response: {body: {id: "1003", status: frozen}}
     expect: {error: no-frozen-orders}
 
+  - name: an id cannot lead to another path
+    as: *support
+    call: billing_get_order
+    arguments: {id: 1001/payments}
+    expect: {error: refused by this server's egress.requests}
+
   - name: a ticket's address is redacted
     as: *support
     call: support_get_ticket

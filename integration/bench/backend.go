@@ -41,7 +41,10 @@ func backend(jwks string) http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /jwks.json", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, []byte(jwks)) })
-	mux.HandleFunc("GET /catalogs/{id}", func(w http.ResponseWriter, r *http.Request) { writeJSON(w, catalogs[r.PathValue("id")]) })
+	// The second sorts after all of GitHub's paths, so Envoy tries every pattern before it finds it.
+	for _, pattern := range []string{"GET /catalogs/{id}", "GET /zone/catalogs/{id}"} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { writeJSON(w, catalogs[r.PathValue("id")]) })
+	}
 	mux.HandleFunc("POST /mcp", func(w http.ResponseWriter, r *http.Request) {
 		request, _ := io.ReadAll(r.Body) // a broken one gets a wrong answer, which fails the run
 		var members []byte

@@ -39,6 +39,9 @@ var (
 	fastMCP = &server{name: "fastmcp", title: "FastMCP " + fastMCPVersion, install: installFastMCP, start: startFastMCP}
 )
 
+// GitHubDocument returns the path of GitHub's OpenAPI document.
+func (*subject) GitHubDocument() (string, error) { return testtool.Script("get-github-openapi") }
+
 func startAttache(s *subject) error {
 	if err := errors.Join(s.render("attache.yaml"), os.WriteFile(s.path("jwks.json"), []byte(s.lab.jwks), 0o600)); err != nil {
 		return err

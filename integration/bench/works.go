@@ -23,6 +23,8 @@ type work struct {
 	Cached bool
 	// JWKS is where the keys of a governed call are: in a "file" or at a "url".
 	JWKS string
+	// GitHub adds GitHub's operations to the tools, and Declared has Envoy hold the server to them all.
+	GitHub, Declared bool
 }
 
 var (
@@ -36,6 +38,8 @@ var works = []*work{
 	{name: "governed-url", title: "The same, with the keys at a URL", servers: alone, Tools: 10, Catalog: "small", JWKS: "url"},
 	{name: "cached", title: "1 KB, from the cache", servers: alone, Tools: 10, Catalog: "small", Cached: true},
 	{name: "many", title: "1 KB, among 10,000 tools", servers: alone, Tools: 10_000, Catalog: "small"},
+	{name: "github", title: "1 KB, among GitHub's 1,234 operations", servers: alone, Tools: 1, Catalog: "small", GitHub: true},
+	{name: "github-declared", title: "The same, with `egress.requests: declared`", servers: alone, Tools: 1, Catalog: "small", GitHub: true, Declared: true},
 	{name: "proxied", title: "1 KB, proxied", servers: alone, Catalog: "small", Proxied: true},
 	{name: "large", title: "A 100 KB reply, passed through", servers: everyone, Tools: 10, Catalog: "large"},
 	{name: "proxied-large", title: "100 KB, proxied", servers: alone, Catalog: "large", Proxied: true},
@@ -74,4 +78,5 @@ var targets = []target{
 	{"Proxied 1 KB call, against REST", "proxied/attache", "small/attache", 1.3},
 	{"Proxied 100 KB call, against REST", "proxied-large/attache", "large/attache", 1.3},
 	{"Call among 10,000 tools, against 10", "many/attache", "small/attache", 1.1},
+	{"Call held to GitHub's methods and paths, against one that is not", "github-declared/attache", "github/attache", 1.05},
 }

@@ -1,7 +1,10 @@
 package config
 
 import (
+	"net/http"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -14,6 +17,12 @@ type Reach struct {
 	Tool Text
 	// Command is a program and its arguments.
 	Command []string
+	// After, in the request for a further page, is the request for the first.
+	After *Reach
+
+	// Server.Reaches sets By to whose it is, such as `tool "refund"`, and Arguments to a tool's input schema.
+	By        string
+	Arguments *Schema
 }
 
 // String returns the reach as the file gives it, such as "GET /orders/${args.id}" or "tool refund".
@@ -28,8 +37,24 @@ func (r Reach) String() string {
 }
 
 // Request returns the Reach of a request to a URL that is plain text.
-func Request(method string, url Text) Reach {
-	return Reach{Method: method, URL: Template{strings.ReplaceAll(url.Value, "$", "$$"), url.Pos}}
+func Request(method string, address Text) Reach {
+	return Reach{Method: method, URL: Template{EscapeTemplate(address.Value), address.Pos}}
+}
+
+// VersionURL returns where the registry serves the schema.
+func (r *Registry) VersionURL() Text {
+	path := "/subjects/" + url.PathEscape(r.Subject.Value) + "/versions/" + url.PathEscape(r.Version.Or("latest"))
+	return Text{strings.TrimSuffix(r.URL.Value, "/") + path, r.URL.Pos}
+}
+
+// SchemaRequests returns the requests that fetch those of the schemas that a registry holds. Any may be nil.
+func SchemaRequests(schemas ...*Schema) (all []Reach) {
+	for _, schema := range schemas {
+		if schema != nil && schema.Registry != nil {
+			all = append(all, Request(http.MethodGet, schema.Registry.VersionURL()))
+		}
+	}
+	return all
 }
 
 // Reacher is a block that can tell, without being compiled, what it may use.
@@ -53,17 +78,25 @@ func (w *Work) Reaches(server *Server) (all []Reach) {
 	return all
 }
 
-// Reaches returns what the server's own sources, credentials, tools and resources may use in a
-// call. Schemas that are fetched from a registry at load are not among that.
-func (s *Server) Reaches() []Reach {
-	all := slices.Concat(s.Sources, s.Credentials).Reaches(s)
+// Reaches returns what the server's own sources, credentials, tools and resources may use, at load or in a call.
+func (s *Server) Reaches() (all []Reach) {
+	add := func(by string, arguments *Schema, reaches ...[]Reach) {
+		for _, reach := range slices.Concat(reaches...) {
+			reach.By, reach.Arguments = by, arguments
+			all = append(all, reach)
+		}
+	}
+	for _, block := range slices.Concat(s.Sources, s.Credentials) {
+		add(block.Key, nil, Blocks{block}.Reaches(s))
+	}
 	for _, tool := range s.Tools {
-		all = append(all, tool.Reaches(s)...)
+		add("tool "+strconv.Quote(tool.Name.Value), tool.InputSchema, tool.Reaches(s), SchemaRequests(tool.InputSchema, tool.OutputSchema))
 	}
 	for _, resource := range s.Resources {
-		all = append(all, resource.Reaches(s)...)
+		by := "resource " + strconv.Quote(resource.Name.Value)
+		add(by, nil, resource.Reaches(s), SchemaRequests(resource.OutputSchema))
 		if resource.List != nil {
-			all = append(all, resource.List.Reaches(s)...)
+			add(by, nil, resource.List.Reaches(s))
 		}
 	}
 	return all

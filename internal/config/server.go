@@ -60,10 +60,13 @@ func (s *Server) Walk(visit func(*Server)) {
 type Egress struct {
 	Pos          Pos
 	Hosts        []Text     `key:"hosts" doc:"host (ports 80 and 443), host:port, host:*, *.suffix or *."`
+	Requests     []Text     `key:"requests" doc:"The methods and paths to allow, such as GET /orders/*, or declared for those that the server's own keys send. Default: any."` // nil where absent
 	AllowPrivate Bool       `key:"allow_private" doc:"Allow loopback, private, link-local and CGNAT addresses."`
 	TLS          *EgressTLS `key:"tls" doc:"How upstreams are verified, and a client certificate."`
 	ConnectTo    Map[Text]  `key:"connect_to" doc:"For a host:port, the host:port to connect to instead."`
 	Proxy        Text       `key:"proxy" doc:"A forward proxy for every request: http://host:port, or with user:password@."`
+	// Declared is the entries that "declared" stands for in Requests. Until they are filled in, it allows nothing.
+	Declared []Text
 }
 
 // EgressTLS is how a server verifies its upstreams and proves itself to them.

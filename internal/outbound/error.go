@@ -15,6 +15,7 @@ const (
 	FaultConnect
 	FaultTLS
 	FaultReset
+	FaultRequest // the host is allowed, but not this request to it
 )
 
 // Error is what a server's http.RoundTripper returns when the request got no response from
@@ -34,6 +35,7 @@ func (e *Error) Error() string {
 		"could not connect to %s",
 		"TLS with %s failed",
 		"the connection to %s broke before it answered",
+		"a request to %s was refused by this server's egress.requests",
 	}[e.Fault], e.Host)
 	if e.Detail != "" {
 		message += ": " + e.Detail
@@ -42,4 +44,6 @@ func (e *Error) Error() string {
 }
 
 // Refused reports whether a rule stopped the request, so that trying again cannot help.
-func (e *Error) Refused() bool { return e.Fault == FaultDenied || e.Fault == FaultPrivate }
+func (e *Error) Refused() bool {
+	return e.Fault == FaultDenied || e.Fault == FaultPrivate || e.Fault == FaultRequest
+}

@@ -63,6 +63,11 @@ type match struct {
 // Every secret is looked for in the text as given. Were they replaced in turn, one that overlaps
 // another, such as a token of the caller's choosing, would leave the rest of that one showing.
 func (s *Set) Hide(text string) string {
+	return s.Replace(text, func(_, placeholder string) string { return placeholder })
+}
+
+// Replace is Hide for a caller that chooses what stands in for each stretch of text that is found.
+func (s *Set) Replace(text string, with func(found, placeholder string) string) string {
 	var matches []match
 	for set := s; set != nil; set = set.Parent {
 		for _, form := range set.currentForms() {
@@ -82,7 +87,7 @@ func (s *Set) Hide(text string) string {
 		end := m.at + len(m.value)
 		if end > done {
 			hidden.WriteString(text[done:max(done, m.at)])
-			hidden.WriteString(m.placeholder)
+			hidden.WriteString(with(text[max(done, m.at):end], m.placeholder))
 			done = end
 		}
 		if next := strings.Index(text[end:], m.value); next >= 0 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/outbound"
+	"github.com/attache-mcp/attache/internal/requests"
 )
 
 // mocks stands in for Envoy and every upstream during one case.
@@ -43,6 +44,9 @@ func (s asServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	if !s.egress.Allows(request.URL) {
 		return nil, &outbound.Error{Fault: outbound.FaultDenied, Host: request.URL.Host}
+	}
+	if requests.Refuses(s.egress, request) {
+		return nil, requests.Fault(request)
 	}
 	switch mock := s.take(actual); {
 	case mock == nil:

@@ -180,7 +180,7 @@ func (x *exchange) mock() jsontext.Value {
 		fault = "timeout"
 	}
 	if egress, ok := errors.AsType[*outbound.Error](x.err); ok {
-		if egress.Fault == outbound.FaultDenied {
+		if egress.Fault == outbound.FaultDenied || egress.Fault == outbound.FaultRequest {
 			return nil
 		}
 		for name, known := range faults {

@@ -14,6 +14,7 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/logging"
+	"github.com/attache-mcp/attache/internal/requests"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -22,6 +23,11 @@ const checkTime = 2 * time.Minute
 
 // Doctor tries once, for a caller and behind an Envoy that no client can reach, each part that a file depends on.
 func Doctor(ctx context.Context, log *logging.Log, envoyFlag string, tree *config.Tree, problems *config.Problems, caller *compose.Caller) (findings []health.Finding, err error) {
+	tree.Root.Walk(func(server *config.Server) {
+		if requests.Limited(server.Egress) { // no tool is called, and this is how an API is tried
+			server.Egress.Requests = append(server.Egress.Requests, config.Text{Value: "HEAD /"})
+		}
+	})
 	settings := tree.Endpoint.State
 	g := &gateway{Options: Options{Log: log}, health: health.New(zap.NewNop(), log.Redact)}
 	err = g.runPrivately(ctx, envoyFlag, tree, problems, nil, func(loaded *Loaded) error {

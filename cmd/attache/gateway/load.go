@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/cmd/attache/quirks"
+	"github.com/attache-mcp/attache/cmd/attache/reach"
 	"github.com/attache-mcp/attache/cmd/attache/translate"
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/audit"
@@ -24,7 +25,9 @@ import (
 
 // Parse reads a tool file, or a file of any format that translates to one.
 func Parse(path string, offline bool) (*config.Tree, *config.Problems) {
-	return config.Load(path, translate.Options(config.Options{Offline: offline}))
+	tree, problems := config.Load(path, translate.Options(config.Options{Offline: offline}))
+	reach.Declare(tree, problems)
+	return tree, problems
 }
 
 // LoadError is a file that cannot be served.

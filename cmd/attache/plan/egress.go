@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/requests"
 )
 
 func compareEgress(before, after *side) (changes []Change) {
@@ -15,7 +16,34 @@ func compareEgress(before, after *side) (changes []Change) {
 	for _, old := range missing(before.reach(), after.reach()) {
 		changes = append(changes, Change{old.server, "may no longer " + old.what, false})
 	}
+	for _, server := range after.servers() {
+		if old := before.server(after.label(server)); old != nil && old.Egress != nil && server.Egress != nil {
+			changes = append(changes, compareAllowedRequests(after.label(server), old.Egress, server.Egress)...)
+		}
+	}
 	return append(changes, compareFacts(before.egressKeys(), after.egressKeys())...)
+}
+
+// compareAllowedRequests counts each new entry as opening, even one that an old entry covers.
+func compareAllowedRequests(server string, before, after *config.Egress) (changes []Change) {
+	switch was, is := requests.Limited(before), requests.Limited(after); {
+	case was && !is:
+		return []Change{{server, "may now send any method and path", true}}
+	case is && !was:
+		return []Change{{server, "may no longer send any method and path", false}}
+	}
+	old, fresh := requests.Rules(before), requests.Rules(after)
+	for _, rule := range fresh {
+		if !slices.Contains(old, rule) {
+			changes = append(changes, Change{server, "may now send " + rule.String(), true})
+		}
+	}
+	for _, rule := range old {
+		if !slices.Contains(fresh, rule) {
+			changes = append(changes, Change{server, "may no longer send " + rule.String(), false})
+		}
+	}
+	return changes
 }
 
 func (s *side) egressKeys() (facts []fact) {

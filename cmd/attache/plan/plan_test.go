@@ -108,6 +108,14 @@ func TestCompare(t *testing.T) {
 			twoOf + "egress: {hosts: a.example.com}", twoOf + "egress: {hosts: '*.example.com', allow_private: true}",
 			"! this file: may now reach *.example.com|! this file: may now reach private addresses|this file: may no longer reach a.example.com", "egress",
 		},
+		"other requests": {
+			twoOf + "egress: {hosts: example.com, requests: [GET /a, GET /b]}", twoOf + "egress: {hosts: example.com, requests: [GET /a, PUT /b]}",
+			"! this file: may now send PUT /b|this file: may no longer send GET /b", "egress",
+		},
+		"any request": {
+			twoOf + "egress: {hosts: example.com, requests: GET /a}", twoOf + "egress: {hosts: example.com}",
+			"! this file: may now send any method and path", "egress",
+		},
 		"narrower egress": {
 			twoOf + "egress: {hosts: '*.example.com'}", twoOf + "egress: {hosts: 'a.example.com:443'}",
 			"this file: may now reach a.example.com:443|this file: may no longer reach *.example.com", "",
