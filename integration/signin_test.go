@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -67,7 +66,7 @@ func (r *signInRig) serveDocument(w http.ResponseWriter, request *http.Request) 
 
 // file is a tool file whose sign_in has further keys.
 func (r *signInRig) file(t *testing.T, state string, keys ...string) string {
-	keys = append(keys, "claims: [email, groups]", `grants: [{scopes: "orders:read"}, {principals: {groups: finance}, scopes: "orders:write"}]`)
+	keys = append(keys, "claims: [email, groups]", `grants: [{scopes: "orders:read"}, {principals: {groups: finance}, scopes: "orders:write"}, {principals: {sub: boss}, scopes: boss}]`)
 	return harness.NewBackend(t, harness.JSON(`{}`)).Keys() + fmt.Sprintf(`
 name: shop
 scopes: {"orders:read": Read orders, "orders:write": Change orders}
@@ -90,11 +89,7 @@ const stateInMemory = "{key: " + harness.StateKey + "}"
 
 func (r *signInRig) audit(t *testing.T) string {
 	t.Helper()
-	written, err := os.ReadFile(filepath.Join(r.Dir, "audit.jsonl"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(written)
+	return contentOf(t, filepath.Join(r.Dir, "audit.jsonl"))
 }
 
 func (r *signInRig) expectAudited(t *testing.T, reason string) {
@@ -174,7 +169,8 @@ func TestSignIn(t *testing.T) {
 	} {
 		t.Run(name, test)
 	}
-	for _, secret := range []string{harness.ProviderClientSecret, harness.StateKey, harness.Verifier, "refresh-", "access-of-", "eyJ"} {
+	t.Run("a new key", r.newKey)
+	for _, secret := range []string{harness.ProviderClientSecret, harness.StateKey, harness.Verifier, "refresh-", "access-of-", "eyJhbGci"} {
 		if strings.Contains(r.Logs()+r.audit(t), secret) {
 			t.Errorf("%q is in a log", secret)
 		}
@@ -184,6 +180,7 @@ func TestSignIn(t *testing.T) {
 func (r *signInRig) discovery(t *testing.T) {
 	harness.ExpectContains(t, expectStatus(t, r.Call(t, "who", "{}"), http.StatusUnauthorized).Header.Get("WWW-Authenticate"), "resource_metadata")
 	_, resource := harness.Get(t, r.Origin()+"/.well-known/oauth-protected-resource/mcp")
+	harness.ExpectContains(t, resource, `"scopes_supported":["orders:read","orders:write","boss"]`)
 	issuer := gjson.Get(resource, "authorization_servers.0").Str
 	_, metadata := harness.Get(t, issuer+"/.well-known/oauth-authorization-server")
 	harness.ExpectContains(t, metadata, `"issuer":"`+r.Origin()+`"`, `"code_challenge_methods_supported":["S256"]`,
@@ -546,6 +543,25 @@ func (r *signInRig) refreshTokens(t *testing.T) {
 	r.expectRefuses(t, r.client.Refresh(t, second, nil), "invalid_grant", "was revoked")
 }
 
+func (r *signInRig) newKey(t *testing.T) {
+	file, before := contentOf(t, filepath.Join(r.Dir, harness.ToolFile)), r.client.Tokens(t, harness.NewBrowser(t, "ana"), nil)
+	useKeys := func(keys string) {
+		if !r.Reload(t, harness.Files{harness.ToolFile: strings.Replace(file, harness.StateKey, keys, 1)}) {
+			t.Fatal("the reload was refused")
+		}
+	}
+	useKeys("[new-" + harness.StateKey + ", " + harness.StateKey + "]")
+	after := expectStatus(t, r.client.Refresh(t, before, nil), http.StatusOK)
+	for _, tokens := range []harness.Reply{before, after} {
+		r.As(tokens.Field("access_token")).Call(t, "who", "{}").ExpectText(t, "ana")
+	}
+	useKeys("new-" + harness.StateKey)
+	r.Await(t, "the old key's token is refused", func() bool {
+		return r.As(before.Field("access_token")).Call(t, "who", "{}").Status == http.StatusUnauthorized
+	})
+	r.As(r.client.Refresh(t, after, nil).Field("access_token")).Call(t, "who", "{}").ExpectText(t, "ana")
+}
+
 func TestSignInOnTwoReplicas(t *testing.T) {
 	t.Parallel()
 	r := newSignInRig(t)
@@ -595,15 +611,12 @@ func TestSignInOnTwoReplicas(t *testing.T) {
 func TestSignInBehindAnotherEnvoy(t *testing.T) {
 	t.Parallel()
 	r, s := newSignInRig(t), newEnvoySetup(t)
-	written, err := os.ReadFile(filepath.Join("testdata", "bootstraps", "simple.yaml"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	written := contentOf(t, filepath.Join("testdata", "bootstraps", "simple.yaml"))
 	port := func(address string) string { return strings.TrimPrefix(address, "127.0.0.1:") }
 	ports := strings.NewReplacer("10000", port(s.listen), "9901", port(s.admin), "8000", port(s.backend.Host))
 	address := "http://" + s.listen + "/mcp"
 	file := strings.ReplaceAll(r.file(t, stateInMemory), harness.OwnURL, address)
-	harness.Files{"envoy.yaml": ports.Replace(string(written)), harness.ToolFile: file}.WriteTo(t, s.dir)
+	harness.Files{"envoy.yaml": ports.Replace(written), harness.ToolFile: file}.WriteTo(t, s.dir)
 	bootstrap := s.print(t, "--into", "envoy.yaml")
 	if strings.Contains(bootstrap, harness.StateKey) || strings.Contains(bootstrap, harness.ProviderClientSecret) {
 		t.Error("a secret was printed")

@@ -5,6 +5,7 @@ package real
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -119,6 +120,19 @@ func (c *chromium) logIn(user string) {
 	c.fill("#username", user)
 	c.fill("#password", keycloakPassword)
 	c.navigate(chromedp.Click(chromedp.CSS("#kc-login")))
+}
+
+// signIn returns the client with a token for a user of Keycloak's.
+func (c *chromium) signIn(endpoint harness.Client, user string) harness.Client {
+	c.t.Helper()
+	redirect := url.Values{"redirect_uri": {harness.NewBackend(c.t, harness.JSON("{}")).URL + "/callback"}}
+	registered := endpoint.PostOAuth(c.t, "register", fmt.Sprintf(`{"client_name":"Editor","redirect_uris":[%q]}`, redirect.Get("redirect_uri")))
+	client := harness.OAuthClient{Client: endpoint, ID: registered.Field("client_id")}
+	c.open(client.AuthorizeURL(redirect))
+	c.press("Allow")
+	c.logIn(user)
+	answer, _ := url.Parse(c.location()) // it is the browser's own
+	return endpoint.As(client.Redeem(c.t, answer.Query().Get("code"), redirect).Field("access_token"))
 }
 
 // consoleErrors returns the errors so far of attache's own pages, such as what their content policy refused.

@@ -103,12 +103,13 @@ func signInAndLeave(t *testing.T, r *realm, user string, endpoint harness.Client
 	for _, client := range clients {
 		client.call("who")
 		browser.open(client.expect(t, "open "))
-		browser.expect("Allow "+client.name+" to use shop?", "orders:write")
+		browser.expect("Allow “"+client.name+"” to use shop?", "orders:write")
 		browser.review("consent")
 		browser.press("Allow")
 		browser.logIn(user)
 		client.expect(t, "result "+email)
 	}
+	browser.signIn(endpoint, user).Call(t, "who", "{}").ExpectText(t, email)
 	browser.open(home)
 	browser.expect(email, endpoint.URL)
 	browser.review("home")

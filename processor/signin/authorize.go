@@ -74,7 +74,7 @@ func (s *server) authorize(v *web.Visit) error {
 		return err
 	}
 	where, local := destination(a.RedirectURI)
-	return v.Render(http.StatusOK, consentPage, fmt.Sprintf("Allow %s to use %s?", a.ClientName, s.site.Name), map[string]any{
+	return v.Render(http.StatusOK, consentPage, fmt.Sprintf("Allow “%s” to use %s?", a.ClientName, s.site.Name), map[string]any{
 		"Request": a, "Sealed": sealed, "Publisher": publisher(a.ClientID), "Destination": where, "Local": local, "Provider": publisher(s.settings.Issuer.Value),
 	})
 }

@@ -1,11 +1,13 @@
 package identity
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
 // openIDScopes belong to no API, so they take no scope_prefix.
@@ -21,13 +23,20 @@ func (r Resource) scopes() []string {
 func (r Resource) stepUpScopes(caller *compose.Caller, needed []string) []string {
 	// Its other scopes may come from roles, which an issuer would refuse to be asked for.
 	held := slices.DeleteFunc(r.published(), func(scope string) bool { return !slices.Contains(caller.Scopes, scope) })
-	issuer := r.issuer(func(issuer *config.JWT) bool { return issuer.Issuer.Value == caller.Issuer })
+	issuedBy := cmp.Or(rawjson.Text(caller.Claims, "iss"), caller.Issuer) // which differ under sign_in
+	issuer := r.issuer(func(issuer *config.JWT) bool { return issuer.Issuer.Value == issuedBy })
 	return requestable(issuer, slices.Concat(needed, held, compose.GrantedScopes(caller.Claims)))
 }
 
 func (r Resource) published() (names []string) {
 	for _, scope := range r.Outline.Scopes {
 		names = append(names, scope.Name)
+	}
+	// A token has only what its client asks for, and a filter may select by a scope that no tool needs.
+	if signIn := r.Endpoint.SignIn(); signIn != nil {
+		for _, grant := range signIn.Grants {
+			names = append(names, config.Values(grant.Scopes)...)
+		}
 	}
 	return names
 }
