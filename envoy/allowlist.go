@@ -21,8 +21,6 @@ import (
 	"github.com/attache-mcp/attache/internal/secret"
 )
 
-var schemes = []string{"https", "http"}
-
 // allowlist turns one server's egress rules into routes, and notes the pools that they use.
 type allowlist struct {
 	config  *Config
@@ -49,7 +47,10 @@ func (a *allowlist) virtualHost() *routev3.VirtualHost {
 	}
 	routes = append(routes, a.refuse(nil))
 	id := ServerID(a.server)
-	return &routev3.VirtualHost{Name: "attache_" + id, Domains: []string{id}, Routes: routes, RequestHeadersToRemove: requests.Dropped(a.server.Egress)}
+	return &routev3.VirtualHost{
+		Name: "attache_" + id, Domains: []string{id}, Routes: routes,
+		RequestHeadersToRemove: requests.Dropped(a.server.Egress), RequestHeadersToAdd: grpcContentType(a.server),
+	}
 }
 
 // refuse returns the route that denies each request for which all the conditions hold.
@@ -96,13 +97,16 @@ func (a *allowlist) route(rule config.EgressRule, scheme, cluster string) *route
 func (a *allowlist) poolRoutes(rule config.EgressRule, connectTo string) []*routev3.Route {
 	egress := a.server.Egress
 	var routes []*routev3.Route
-	for _, scheme := range schemes {
-		chosen := pool{secure: scheme == "https", guarded: !egress.AllowPrivate.Value, wildcard: breadth(rule) > 0 || rule.Ports == nil}
+	for _, chosen := range poolKinds(a.server.CallsGRPC()) {
+		chosen.guarded, chosen.wildcard = !egress.AllowPrivate.Value, breadth(rule) > 0 || rule.Ports == nil
 		if chosen.secure {
 			chosen.tls = egress.TLS
 		}
 		a.pools = append(a.pools, chosen)
-		route := a.route(rule, scheme, chosen.GetName())
+		route := a.route(rule, chosen.scheme(), chosen.GetName())
+		if chosen.grpc {
+			route.Match.Headers = append(route.Match.Headers, headerPresent(GRPCHeader, true))
+		}
 		if connectTo != "" {
 			colon := strings.LastIndexByte(connectTo, ':')
 			route.TypedPerFilterConfig = map[string]*anypb.Any{connectToFilter: pack(&setstatev3.Config{OnRequestHeaders: []*statevaluev3.FilterStateValue{

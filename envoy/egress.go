@@ -31,6 +31,9 @@ const (
 	ProbeHeader = "x-attache-probe"
 	// ProxyAuthorizationHeader carries the credentials for egress.proxy, which are thus in no configuration of Envoy's.
 	ProxyAuthorizationHeader = "x-attache-proxy-authorization"
+	// GRPCHeader holds a gRPC call's content type until Envoy sends the call on. An Envoy that saw it
+	// sooner would give its own answers, such as a refusal, the status 200, and count them so.
+	GRPCHeader = "x-attache-grpc"
 	// ConnectTimeHeader, on an answer of Envoy's own, is how long the request waited for a new
 	// connection. It is KeptConnection if it took one that was already open.
 	ConnectTimeHeader = "x-attache-connect-time"
@@ -77,6 +80,9 @@ func ServerID(server *config.Server) string {
 		if requests.Limited(rules) {
 			parts = append(parts, fmt.Sprint("requests ", requests.Rules(rules)))
 		}
+	}
+	if server.CallsGRPC() {
+		parts = append(parts, "calls gRPC")
 	}
 	return digest(parts...)
 }
@@ -160,7 +166,7 @@ func (c *Config) egressRoutes() *routev3.RouteConfiguration {
 			Domains: []string{"*"},
 			Routes:  []*routev3.Route{{Match: anyPath(), Action: answer(StatusUnknownServer), Metadata: routeTags(unlisted, unlisted, "denied")}},
 		}),
-		RequestHeadersToRemove:  []string{ServerHeader, ProxyAuthorizationHeader, "x-forwarded-proto"},
+		RequestHeadersToRemove:  []string{ServerHeader, ProxyAuthorizationHeader, GRPCHeader, "x-forwarded-proto"},
 		ResponseHeadersToRemove: []string{LocalHeader}, // an upstream cannot pass for Envoy
 		// In a mesh the clusters may arrive after the listener, and one that is missing would reject it.
 		ValidateClusters: wrapperspb.Bool(false),

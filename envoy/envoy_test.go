@@ -28,7 +28,7 @@ func TestPatternsAgreeWithRules(t *testing.T) {
   a.test, "a.test:443", "a.test:8080", "a.test:*", "*.a.test", "*.a.test:80", "*.a.test:*", "*", "*:8080", 127.0.0.1, "[::1]:8080"]}`)
 	hosts := []string{"a.test", "A.TEST", "axtest", "a.test.", "b.a.test", "c.b.a.test", "ba.test", ".a.test", "a.test.b.test", "127.0.0.1", "127.0.0.11", "[::1]", "[::11]"}
 	for _, rule := range tree.Root.Egress.Rules() {
-		for _, scheme := range schemes {
+		for _, scheme := range []string{"https", "http"} {
 			pattern := regexp.MustCompile("^(?:" + authorityPattern(rule, scheme) + ")$")
 			for _, host := range hosts {
 				for _, port := range []string{"", ":80", ":443", ":8080", ":808", ":80800"} {

@@ -52,6 +52,8 @@ var privateRanges = []string{
 // pool is what requests must have in common to share a cluster, with its connections and DNS cache.
 type pool struct {
 	secure bool
+	// grpc pools always speak HTTP/2. They send no pings, for which a gRPC server ends the connection.
+	grpc bool
 	// tls is the server's egress.tls, if it has one and the pool is secure.
 	tls *config.EgressTLS
 	// guarded pools refuse private addresses.
@@ -67,9 +69,16 @@ func (p pool) scheme() string {
 	return "http"
 }
 
+func (p pool) protocol() string {
+	if p.grpc {
+		return p.scheme() + "_grpc"
+	}
+	return p.scheme()
+}
+
 // GetName returns the name of the pool's cluster.
 func (p pool) GetName() string {
-	name := egressName + "_" + p.scheme()
+	name := egressName + "_" + p.protocol()
 	if !p.guarded {
 		name += "_private"
 	}
@@ -115,7 +124,7 @@ func (c *Config) poolCluster(p pool) *clusterv3.Cluster {
 		ConnectTimeout:                durationpb.New(connectTimeout),
 		CircuitBreakers:               raisedBreakers(),
 		UpstreamConnectionOptions:     tcpKeepalive(),
-		TypedExtensionProtocolOptions: protocolOptions(upstreamHTTP(p.secure)),
+		TypedExtensionProtocolOptions: protocolOptions(upstreamHTTP(p)),
 	}
 	if p.secure {
 		cluster.TransportSocket = transportSocket(c.egressTLS(p.tls))
@@ -123,8 +132,8 @@ func (c *Config) poolCluster(p pool) *clusterv3.Cluster {
 	return cluster
 }
 
-// upstreamHTTP speaks HTTP/1.1 or, where TLS negotiates it, HTTP/2.
-func upstreamHTTP(secure bool) *upstreamv3.HttpProtocolOptions {
+// upstreamHTTP speaks HTTP/1.1 or, for gRPC and where TLS negotiates it, HTTP/2.
+func upstreamHTTP(p pool) *upstreamv3.HttpProtocolOptions {
 	// Like curl, take a reply that has both a length and chunks, by its chunks.
 	http1 := &corev3.Http1ProtocolOptions{AllowChunkedLength: true}
 	options := &upstreamv3.HttpProtocolOptions{
@@ -140,7 +149,11 @@ func upstreamHTTP(secure bool) *upstreamv3.HttpProtocolOptions {
 			},
 		},
 	}
-	if secure {
+	if p.grpc {
+		options.GetExplicitHttpConfig().ProtocolConfig = &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
+			Http2ProtocolOptions: &corev3.Http2ProtocolOptions{},
+		}
+	} else if p.secure {
 		options.UpstreamProtocolOptions = &upstreamv3.HttpProtocolOptions_AutoConfig{AutoConfig: &upstreamv3.HttpProtocolOptions_AutoHttpConfig{
 			HttpProtocolOptions: http1,
 			Http2ProtocolOptions: &corev3.Http2ProtocolOptions{

@@ -49,7 +49,7 @@ func (p forwardProxy) GetName() string {
 	return egressName + "_http_proxy_" + digest(p.URL.String(), tlsDigest(cmp.Or(p.tls, &config.EgressTLS{})))
 }
 
-func (p forwardProxy) tunnelName(scheme string) string { return p.GetName() + "_tunnel_" + scheme }
+func (p forwardProxy) tunnelName(protocol string) string { return p.GetName() + "_tunnel_" + protocol }
 
 // routes turns a direct route, whose pool is given, into those that go through the proxy.
 // connectTo is the host:port that replaces the URL's, if any.
@@ -70,8 +70,8 @@ func (p forwardProxy) routes(direct *routev3.Route, through pool, connectTo stri
 	sending.Match.FilterState = []*matcherv3.FilterStateMatcher{{
 		Key: proxyTargetKey, Matcher: &matcherv3.FilterStateMatcher_StringMatch{StringMatch: matching(".+")},
 	}}
-	cluster := p.tunnelName(scheme)
-	if target == "" && !through.secure {
+	cluster := p.tunnelName(through.protocol())
+	if target == "" && through.protocol() == "http" {
 		cluster, sending.RequestHeadersToAdd = p.GetName(), proxyAuthorization()
 	}
 	sending.GetRoute().ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: cluster}
@@ -148,11 +148,11 @@ func (c *Config) forwardProxies() (proxies []forwardProxy) {
 	return distinct(proxies)
 }
 
-// proxyClusters returns the cluster that leads to a proxy, and one for the tunnels of each scheme.
+// proxyClusters returns the cluster that leads to a proxy, and one for the tunnels of each protocol.
 func (c *Config) proxyClusters(p forwardProxy) []*clusterv3.Cluster {
 	proxy := addressCluster(p.GetName(), URLAddress(p.URL))
 	proxy.CircuitBreakers = raisedBreakers()
-	options := upstreamHTTP(false)
+	options := upstreamHTTP(pool{})
 	options.GetExplicitHttpConfig().GetHttpProtocolOptions().SendFullyQualifiedUrl = true
 	options.UpstreamHttpProtocolOptions = nil // the name to verify is the proxy's, and not the request's
 	proxy.TypedExtensionProtocolOptions = protocolOptions(options)
@@ -160,18 +160,23 @@ func (c *Config) proxyClusters(p forwardProxy) []*clusterv3.Cluster {
 		proxy.TransportSocket = transportSocket(verifiedHost(p.URL.Hostname(), c.trustedRoots(p.tls)))
 	}
 
-	tunnel := func(scheme string, inner *corev3.TransportSocket) *clusterv3.Cluster {
-		cluster := staticCluster(p.tunnelName(scheme), &corev3.Address{Address: &corev3.Address_EnvoyInternalAddress{
+	clusters := []*clusterv3.Cluster{proxy}
+	for _, kind := range poolKinds(c.callsGRPC()) {
+		inner := namedSocket("raw_buffer", &rawbufferv3.RawBuffer{})
+		if kind.secure {
+			inner = transportSocket(c.egressTLS(p.tls))
+		}
+		cluster := staticCluster(p.tunnelName(kind.protocol()), &corev3.Address{Address: &corev3.Address_EnvoyInternalAddress{
 			EnvoyInternalAddress: &corev3.EnvoyInternalAddress{
 				AddressNameSpecifier: &corev3.EnvoyInternalAddress_ServerListenerName{ServerListenerName: p.GetName()},
 			},
 		}})
 		cluster.CircuitBreakers = raisedBreakers()
-		cluster.TypedExtensionProtocolOptions = protocolOptions(upstreamHTTP(scheme == "https"))
+		cluster.TypedExtensionProtocolOptions = protocolOptions(upstreamHTTP(kind))
 		cluster.TransportSocket = namedSocket("internal_upstream", &internalupstreamv3.InternalUpstreamTransport{TransportSocket: inner})
-		return cluster
+		clusters = append(clusters, cluster)
 	}
-	return []*clusterv3.Cluster{proxy, tunnel("https", transportSocket(c.egressTLS(p.tls))), tunnel("http", namedSocket("raw_buffer", &rawbufferv3.RawBuffer{}))}
+	return clusters
 }
 
 // tunnelListener asks the proxy for a tunnel to the target of each connection that it is given.

@@ -45,11 +45,11 @@ func (c *Client) Inventory() http.Handler { return c.inventory }
 // redirects, decompresses nothing and never sends a write twice. Unless the request's context has
 // ended, it fails with an *outbound.Error.
 func (c *Client) Transport(server *config.Server) http.RoundTripper {
-	t := &transport{client: c, server: server, id: []string{envoy.ServerID(server)}, purpose: purpose(server)}
+	t := &transport{client: c, server: server, id: []string{envoy.ServerID(server)}, purpose: purpose(server), callsGRPC: server.CallsGRPC()}
 	if proxy := server.Egress.ForwardProxy(); proxy != nil && proxy.Authorization != "" {
 		t.proxyAuthorization = []string{proxy.Authorization}
 	}
-	return t
+	return outbound.Translating(t)
 }
 
 // ErrRulesMissing is Holds' verdict on an Envoy that answers, but has other rules than the file's.
@@ -85,6 +85,7 @@ func (c *Client) Holds(ctx context.Context, tree *config.Tree) error {
 var (
 	serverHeader             = http.CanonicalHeaderKey(envoy.ServerHeader)
 	probeHeader              = http.CanonicalHeaderKey(envoy.ProbeHeader)
+	grpcHeader               = http.CanonicalHeaderKey(envoy.GRPCHeader)
 	localHeader              = http.CanonicalHeaderKey(envoy.LocalHeader)
 	connectTimeHeader        = http.CanonicalHeaderKey(envoy.ConnectTimeHeader)
 	proxyAuthorizationHeader = http.CanonicalHeaderKey(envoy.ProxyAuthorizationHeader)
@@ -98,6 +99,7 @@ type transport struct {
 	id                 []string
 	purpose            string
 	proxyAuthorization []string
+	callsGRPC          bool
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -179,6 +181,10 @@ func (t *transport) header(request *http.Request) http.Header {
 		}
 	}
 	header[serverHeader] = t.id
+	if t.callsGRPC && header.Get("Content-Type") == "application/grpc" {
+		header[grpcHeader] = header["Content-Type"]
+		delete(header, "Content-Type")
+	}
 	if t.proxyAuthorization != nil {
 		header[proxyAuthorizationHeader] = t.proxyAuthorization
 	}

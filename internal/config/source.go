@@ -1,5 +1,7 @@
 package config
 
+import "slices"
+
 // Source is a block that gives a server tools, resources or prompts besides those that it declares.
 type Source interface{ Describe() SourceInfo }
 
@@ -11,6 +13,8 @@ type SourceInfo struct {
 	Purpose string
 	// Remote is set where only the other side knows what the source lists.
 	Remote bool
+	// GRPC is set where its requests are gRPC calls, for which Envoy needs routes of their own.
+	GRPC bool
 }
 
 // Completer is a source that adds to its server, or to itself, once the server's keys are decoded.
@@ -36,6 +40,11 @@ func (s *Server) HasRemoteSource() bool {
 		}
 	}
 	return false
+}
+
+// CallsGRPC reports whether the server itself makes gRPC calls.
+func (s *Server) CallsGRPC() bool {
+	return slices.ContainsFunc(s.DescribeSources(), func(source SourceInfo) bool { return source.GRPC })
 }
 
 // Any reports whether holds is true of s or of a server below it.
