@@ -26,7 +26,7 @@ type StatusError struct {
 func (e *StatusError) Error() string { return e.message }
 
 func newStatusError(response *Response, secrets *secret.Set, note string) *StatusError {
-	message, quoted := StatusLine(response.Status)+note, ""
+	message, quoted := response.statusLine()+note, ""
 	switch body := response.Body; {
 	case body.Binary:
 		message += fmt.Sprintf(", with a binary body (%s)", body.MediaType)
@@ -35,6 +35,13 @@ func newStatusError(response *Response, secrets *secret.Set, note string) *Statu
 		message += ": " + quoted
 	}
 	return &StatusError{response, quoted, message}
+}
+
+func (r *Response) statusLine() string {
+	if r.Code != "" {
+		return "status " + r.Code
+	}
+	return StatusLine(r.Status)
 }
 
 // StatusLine returns a status as in "HTTP 404 Not Found".

@@ -22,13 +22,13 @@ const checkTimeout = 15 * time.Second
 var errCheckTimedOut = fmt.Errorf("it did not answer within %s", checkTimeout)
 
 // holdHealth lists a host that the file names. Hosts that callers choose are not listed, since there is no end of them.
-func holdHealth(env *compose.Env, site *url.URL) *health.Part {
+func holdHealth(env *compose.Env, site *url.URL, header http.Header) *health.Part {
 	name := env.Name() + " " + site.Host
-	part, _ := lease.Hold(env.Lease, "api "+config.Fingerprint(name, site.Scheme, env.Server.Egress), func() (part *health.Part, _ error) {
+	part, _ := lease.Hold(env.Lease, "api "+config.Fingerprint(name, site.Scheme, header, env.Server.Egress), func() (part *health.Part, _ error) {
 		part = env.Health.Add(health.API, name, func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeoutCause(ctx, checkTimeout, errCheckTimedOut)
 			defer cancel()
-			request := &http.Request{Method: http.MethodHead, URL: &url.URL{Scheme: site.Scheme, Host: site.Host, Path: "/"}, Header: http.Header{}}
+			request := &http.Request{Method: http.MethodHead, URL: &url.URL{Scheme: site.Scheme, Host: site.Host, Path: "/"}, Header: header}
 			answer, err := env.Transport.RoundTrip(request.WithContext(ctx))
 			if err == nil {
 				answer.Body.Close()

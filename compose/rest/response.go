@@ -19,6 +19,8 @@ import (
 // Response is an upstream's answer, read to its end.
 type Response struct {
 	Status int
+	// Code is the status of an RPC that failed, in its own protocol's words.
+	Code   string
 	Header http.Header
 	Body   Body
 

@@ -34,11 +34,13 @@ type Client struct {
 	sites []*url.URL
 	// health holds the part of each site.
 	health []*health.Part
+	// checkHeader is sent with a check of a site.
+	checkHeader http.Header
 }
 
 // NewClient returns a client whose calls start from defaults and carry credentials. The credentials may be nil.
 func NewClient(env *compose.Env, defaults *Defaults, credentials Credentials) *Client {
-	return &Client{env: env, defaults: defaults, credentials: credentials}
+	return &Client{env: env, defaults: defaults, credentials: credentials, checkHeader: http.Header{}}
 }
 
 // Call is a compiled http block. It is safe for concurrent use.
@@ -51,6 +53,7 @@ type Call struct {
 	query            shape
 	body             payload
 
+	parser          *parser
 	ok              *template.Condition
 	timeout         time.Duration
 	timedOut        error
@@ -104,6 +107,7 @@ func (c *Client) compile(ctx context.Context, scope template.Scope, layers layer
 	call.cookies = c.compileCookies(scope, layers)
 	call.query = c.compileQuery(ctx, scope, layers)
 	call.body = c.compilePayload(ctx, scope, layers)
+	call.parser = compileParser(layers, c.env.Problems)
 	call.ok = template.CompileCondition(c.env, scope.With(template.Response), ok)
 	call.timedOut = Timeout(fmt.Sprintf("the request timed out after %s", call.timeout))
 	call.retry = compileRetry(layers, c.env.Problems)

@@ -28,7 +28,8 @@ type retryPolicy struct {
 	// chosen is whether the file gave retry_on, and so whether a timeout may resend a write.
 	chosen               bool
 	onConnect, onTimeout bool
-	statuses             []int
+	// statuses are HTTP's numbers, or the codes of an RPC's protocol.
+	statuses []string
 }
 
 // compileRetry merges the retry keys of the layers. The loader has checked their values.
@@ -49,8 +50,8 @@ func compileRetry(layers layers, problems *config.Problems) retryPolicy {
 		onConnect: !chosen || slices.Contains(on, "connect_error"), onTimeout: !chosen || slices.Contains(on, "timeout"),
 	}
 	for _, cause := range on {
-		if status, err := strconv.Atoi(cause); err == nil {
-			policy.statuses = append(policy.statuses, status)
+		if !slices.Contains(RetryCauses, cause) {
+			policy.statuses = append(policy.statuses, cause)
 		}
 	}
 	if chosen && len(on) == 0 {
@@ -65,7 +66,7 @@ func compileRetry(layers layers, problems *config.Problems) retryPolicy {
 // covers reports whether the policy retries an attempt that ended so.
 func (p *retryPolicy) covers(method string, response *Response, err error) bool {
 	if err == nil {
-		return slices.Contains(p.statuses, response.Status)
+		return slices.Contains(p.statuses, cmp.Or(response.Code, strconv.Itoa(response.Status)))
 	}
 	mayResend := isIdempotent(method) || p.chosen && p.onTimeout
 	egress, ok := errors.AsType[*outbound.Error](err)

@@ -24,6 +24,8 @@ type message struct {
 	body   []byte
 	// trusted is whether its host may have the server's credentials.
 	trusted bool
+	// rpc is set where the request stands for a call in another protocol.
+	rpc *RPC
 }
 
 // exchange is one use of a Call: its requests, retries and redirects.
@@ -40,7 +42,7 @@ func (x exchange) fetch(ctx context.Context, m *message, vars *template.Vars) (*
 			note = fmt.Sprintf(" (after %d attempts)", attempt)
 		}
 		response, err := x.attempt(ctx, m)
-		if attempt >= x.retry.attempts || ctx.Err() != nil || !x.retry.covers(m.method, response, err) {
+		if attempt >= x.retry.attempts || ctx.Err() != nil || !x.retry.covers(m.effect(), response, err) {
 			return x.judge(ctx, vars, response, err, note)
 		}
 		wait := x.retry.wait(attempt, response)
@@ -50,7 +52,7 @@ func (x exchange) fetch(ctx context.Context, m *message, vars *template.Vars) (*
 		}
 		if x.r.Trace != nil {
 			if err == nil {
-				err = errors.New(StatusLine(response.Status))
+				err = errors.New(response.statusLine())
 			}
 			x.r.Trace(compose.Event{Kind: compose.EventRetry, Path: x.r.Path + x.use.Step, Time: time.Now(), Took: wait, Err: err})
 		}
@@ -141,7 +143,7 @@ func (x exchange) roundTrip(ctx context.Context, m *message, credentials http.He
 	if err != nil {
 		err = causeOf(ctx, m, err)
 		x.reportHealth(m.url, nil, err)
-		if egress, ok := errors.AsType[*outbound.Error](err); !isSafe(m.method) && (!ok || egress.Fault == outbound.FaultReset) {
+		if egress, ok := errors.AsType[*outbound.Error](err); !isSafe(m.effect()) && (!ok || egress.Fault == outbound.FaultReset) {
 			x.use.MayHaveWritten = true
 		}
 		return nil, err
@@ -152,12 +154,15 @@ func (x exchange) roundTrip(ctx context.Context, m *message, credentials http.He
 	if x.use.Unread && answer.StatusCode/100 == 2 {
 		read = readAsText
 	}
+	if x.parser != nil {
+		read = x.parser.read
+	}
 	body, err := read(answer, &x.r.Budget)
 	if err != nil {
-		x.use.MayHaveWritten = x.use.MayHaveWritten || !isSafe(m.method)
+		x.use.MayHaveWritten = x.use.MayHaveWritten || !isSafe(m.effect())
 		return nil, fmt.Errorf("reading an %s: %w", StatusLine(answer.StatusCode), causeOf(ctx, m, err))
 	}
-	return &Response{Status: answer.StatusCode, Header: answer.Header, Body: body, from: m.url}, nil
+	return &Response{Status: answer.StatusCode, Code: m.rpc.codeOf(answer, body), Header: answer.Header, Body: body, from: m.url}, nil
 }
 
 // causeOf returns why a request failed. Whatever has no better name is a broken connection, after
@@ -168,7 +173,7 @@ func causeOf(ctx context.Context, m *message, err error) error {
 	}
 	_, isEgress := errors.AsType[*outbound.Error](err)
 	_, isLimit := errors.AsType[*compose.LimitError](err)
-	if isEgress || isLimit || errors.Is(err, compose.ErrOverloaded) || errors.Is(err, outbound.ErrEncoding) {
+	if isEgress || isLimit || errors.Is(err, compose.ErrOverloaded) || errors.Is(err, outbound.ErrEncoding) || errors.Is(err, outbound.ErrMalformed) {
 		return err
 	}
 	return &outbound.Error{Fault: outbound.FaultReset, Host: m.url.Host, Detail: err.Error()}
@@ -202,7 +207,7 @@ func (m *message) request(ctx context.Context, credentials, trace http.Header) *
 		request.Body = io.NopCloser(bytes.NewReader(m.body))
 		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(m.body)), nil }
 	}
-	return request.WithContext(ctx)
+	return request.WithContext(m.rpc.mark(ctx))
 }
 
 // userAgent replaces Go's, which some APIs block. Others refuse a request that has none.

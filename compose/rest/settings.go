@@ -28,6 +28,8 @@ type HTTP struct {
 	Multipart       config.Shape                `key:"multipart" doc:"A multipart form, in place of body."`
 	QuerySchema     *config.Schema              `key:"query_schema" doc:"Send only this schema's properties in the query."`
 	BodySchema      *config.Schema              `key:"body_schema" doc:"Send only this schema's properties in the body."`
+	Parse           config.Text                 `key:"parse" enum:"auto,xml,csv,ndjson" doc:"Turn a response in this format into JSON. Default: auto, which takes JSON as JSON and the rest as text or bytes."`
+	Separator       config.Text                 `key:"separator" doc:"The character between the fields of a CSV. Default: a comma."`
 	OK              config.Code                 `key:"ok" doc:"CEL over response: is this a success? Default: a 2xx."`
 	Timeout         config.Duration             `key:"timeout" min:"1ms" doc:"For one attempt. Default: 30s."`
 	FollowRedirects config.Bool                 `key:"follow_redirects" doc:"Follow up to 10 redirects."`
@@ -101,9 +103,12 @@ func (d *Defaults) Check(c *config.Checker) { d.checkKeys(c) }
 
 var (
 	methodForm    = config.NewForm(`^[A-Za-z][A-Za-z_-]*$`, "an HTTP method")
+	separatorForm = config.NewForm(`^[^"\r\n\x00\x{FFFD}]$`, `one character, such as ; or "\t"`)
 	commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"}
-	retryCauses   = []string{"connect_error", "timeout"}
 )
+
+// RetryCauses are what retry_on takes besides statuses.
+var RetryCauses = []string{"connect_error", "timeout"}
 
 // checkKeys checks http keys, wherever they stand.
 func (h *HTTP) checkKeys(c *config.Checker) {
@@ -116,10 +121,11 @@ func (h *HTTP) checkKeys(c *config.Checker) {
 			c.Warnf(header.Key.Pos, "egress.requests refuses every request that has the header %s", header.Key.Value)
 		}
 	}
+	c.Matches("separator", separatorForm, h.Separator)
 	if h.Retry != nil {
 		for _, cause := range h.Retry.RetryOn {
-			if status, _ := strconv.Atoi(cause.Value); c.Known(cause) && !slices.Contains(retryCauses, cause.Value) && (status < 100 || status > 599) {
-				c.Errorf(cause.Pos, "retry_on: expected connect_error, timeout or a status code, found %q%s", cause.Value, config.Suggest(cause.Value, retryCauses))
+			if status, _ := strconv.Atoi(cause.Value); c.Known(cause) && !slices.Contains(RetryCauses, cause.Value) && (status < 100 || status > 599) {
+				c.Errorf(cause.Pos, "retry_on: expected connect_error, timeout or a status code, found %q%s", cause.Value, config.Suggest(cause.Value, RetryCauses))
 			}
 		}
 	}

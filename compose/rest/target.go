@@ -98,7 +98,7 @@ func (c *Client) addSite(origin string, source config.Template) {
 		}
 		c.env.Problems.Errorf(source.Pos, "%s", shown)
 	case !c.isSite(site):
-		c.sites, c.health = append(c.sites, site), append(c.health, holdHealth(c.env, site))
+		c.sites, c.health = append(c.sites, site), append(c.health, holdHealth(c.env, site, c.checkHeader))
 	}
 }
 
