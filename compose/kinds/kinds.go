@@ -7,6 +7,7 @@ import (
 	"github.com/attache-mcp/attache/compose/credentials/basic"
 	"github.com/attache-mcp/attache/compose/credentials/lookup"
 	"github.com/attache-mcp/attache/compose/credentials/oauth"
+	"github.com/attache-mcp/attache/compose/grpc"
 	"github.com/attache-mcp/attache/compose/openapi"
 	"github.com/attache-mcp/attache/compose/proxy"
 	"github.com/attache-mcp/attache/compose/rest"
@@ -19,6 +20,7 @@ import (
 var All = config.NewKinds(
 	proxy.Kinds,
 	openapi.Kinds,
+	grpc.Kinds,
 
 	rest.Kinds,
 	httpstep.Kinds,

@@ -15,6 +15,7 @@ import (
 type lab struct {
 	dir, envoy, wrk string
 	backend         *httptest.Server
+	grpcBackend     *grpcBackend
 	token, jwks     string
 	installed       map[*server]string
 	// replies holds attache's reply for each work.
@@ -33,6 +34,9 @@ func newLab() (l *lab, err error) {
 	if l.token, l.jwks, err = issue(); err != nil {
 		return nil, err
 	}
+	if l.grpcBackend, err = startGRPCBackend(); err != nil {
+		return nil, err
+	}
 	if l.dir, err = os.MkdirTemp("", "bench-"); err != nil {
 		return nil, err
 	}
@@ -45,6 +49,7 @@ func (l *lab) close() {
 		s.stop()
 	}
 	l.backend.Close()
+	l.grpcBackend.Stop()
 	os.RemoveAll(l.dir)
 }
 

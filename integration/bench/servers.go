@@ -43,7 +43,7 @@ var (
 func (*subject) GitHubDocument() (string, error) { return testtool.Script("get-github-openapi") }
 
 func startAttache(s *subject) error {
-	if err := errors.Join(s.render("attache.yaml"), os.WriteFile(s.path("jwks.json"), []byte(s.lab.jwks), 0o600)); err != nil {
+	if err := errors.Join(s.render("attache.yaml"), s.render("catalogs.proto"), os.WriteFile(s.path("jwks.json"), []byte(s.lab.jwks), 0o600)); err != nil {
 		return err
 	}
 	return s.run(nil, built("attache"), "run", "attache.yaml", "--workers", "1", "--pprof",
@@ -128,7 +128,12 @@ func (s *subject) render(name string) error {
 }
 
 // Backend returns the backend's host and port.
-func (s *subject) Backend() string { return s.lab.backend.Listener.Addr().String() }
+func (s *subject) Backend() string {
+	if s.GRPC {
+		return s.lab.grpcBackend.address
+	}
+	return s.lab.backend.Listener.Addr().String()
+}
 
 // Narrowed reports whether RBAC hides some of the list.
 func (w *work) Narrowed() bool { return w.Listed > 0 && w.Listed < w.Tools }

@@ -21,6 +21,8 @@ type work struct {
 	Pruned, Proxied bool
 	// Cached tools are read-only and behind a cache, so that every call but the first is a hit.
 	Cached bool
+	// GRPC tools call a gRPC method, and Structured ones also return its reply as structured content.
+	GRPC, Structured bool
 	// JWKS is where the keys of a governed call are: in a "file" or at a "url".
 	JWKS string
 	// GitHub adds GitHub's operations to the tools, and Declared has Envoy hold the server to them all.
@@ -41,6 +43,8 @@ var works = []*work{
 	{name: "github", title: "1 KB, among GitHub's 1,234 operations", servers: alone, Tools: 1, Catalog: "small", GitHub: true},
 	{name: "github-declared", title: "The same, with `egress.requests: declared`", servers: alone, Tools: 1, Catalog: "small", GitHub: true, Declared: true},
 	{name: "proxied", title: "1 KB, proxied", servers: alone, Catalog: "small", Proxied: true},
+	{name: "grpc", title: "1 KB, from gRPC", servers: alone, Catalog: "small", GRPC: true},
+	{name: "grpc-structured", title: "The same, with an output schema", servers: alone, Catalog: "small", GRPC: true, Structured: true},
 	{name: "large", title: "A 100 KB reply, passed through", servers: everyone, Tools: 10, Catalog: "large"},
 	{name: "proxied-large", title: "100 KB, proxied", servers: alone, Catalog: "large", Proxied: true},
 	{name: "pruned", title: "100 KB, pruned by an output schema", servers: []*server{attache, sdk}, Tools: 10, Catalog: "large", Pruned: true},
@@ -77,6 +81,8 @@ var targets = []target{
 	{"List by RBAC, against the SDK server", "list-rbac/attache", "list/sdk", 0.1},
 	{"Proxied 1 KB call, against REST", "proxied/attache", "small/attache", 1.3},
 	{"Proxied 100 KB call, against REST", "proxied-large/attache", "large/attache", 1.3},
+	{"gRPC 1 KB call, against REST", "grpc/attache", "small/attache", 1.3},
+	{"The same, with an output schema", "grpc-structured/attache", "small/attache", 1.3},
 	{"Call among 10,000 tools, against 10", "many/attache", "small/attache", 1.1},
 	{"Call held to GitHub's methods and paths, against one that is not", "github-declared/attache", "github/attache", 1.05},
 }
