@@ -49,9 +49,6 @@ mounts:
 			{"wrong", plain.URL, "401"},
 			{"open", "https://127.0.0.1:" + first, "200 HTTP/2.0"},
 			{"open", plain.URL, fine},
-			{"narrow", "https://localhost:" + first + "/a", "200 HTTP/2.0"},
-			{"narrow", "https://localhost:" + first + "/b", unlistedRequest},
-			{"narrow", plain.URL + "/b", unlistedRequest},
 			{"untrusting", "https://localhost:" + first, "certificate verify failed"},
 			{"down", "https://localhost:" + first, "egress.proxy"},
 			{"down", plain.URL, "egress.proxy"},
@@ -76,6 +73,10 @@ mounts:
 	}
 	r.expectStat(t, 10, "envoy_attache_egress", "server=shop", "verdict=allowed")
 	r.expectStat(t, 6, "envoy_attache_egress", "server=guarded", "verdict=denied")
+
+	expectGet(t, r.as("narrow"), "https://localhost:"+first+"/a", "200 HTTP/2.0")
+	expectGet(t, r.as("narrow"), "https://localhost:"+first+"/b", unlistedRequest)
+	expectGet(t, r.as("narrow"), plain.URL+"/b", unlistedRequest)
 
 	// A reload can take a proxy away, and bring it back.
 	direct := configtest.Load(t, anyHost)
