@@ -124,6 +124,7 @@ mounts: [{prefix: none, egress: {hosts: ["*.localhost:PORT"], allow_private: tru
 
 		r.expectStat(t, float64(refused+1), "envoy_attache_egress", "server=shop", "verdict=denied")
 		r.expectStat(t, float64(allowed), "envoy_attache_egress", "server=shop", "verdict=allowed")
+		r.expectStat(t, 1, "envoy_http_downstream_cx_total", "envoy_http_conn_manager_prefix=attache_egress") // a refusal costs no connection
 		page := httptest.NewRecorder()
 		r.client.Inventory().ServeHTTP(page, nil)
 		harness.ExpectContains(t, page.Body.String(), `"status":"denied","last_reason":"unlisted_request","origin":"none"`, `"unlisted_host"`)
