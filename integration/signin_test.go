@@ -78,6 +78,7 @@ endpoint:
   public_url: %s
   state: %s
   audit: {file: audit.jsonl}
+  toolsets: {support: {only: who}}
   auth:
     sign_in: %s
     jwt: {issuer: %q, audience: %q, jwks: %s}
@@ -486,16 +487,21 @@ func (r *signInRig) idTokens(t *testing.T) {
 
 func (r *signInRig) misplacedTokens(t *testing.T) {
 	browser := harness.NewBrowser(t, "ana")
-	for _, resource := range []string{"https://evil.example.com/mcp", r.URL + "x", r.URL + "/../other", r.Origin()} {
+	for _, resource := range []string{"https://evil.example.com/mcp", r.URL + "x", r.URL + "/unknown", r.URL + "/../other", r.Origin()} {
 		r.expectPageRefuses(t, browser.Get(r.client.AuthorizeURL(url.Values{"resource": {resource}})), "another resource")
 		r.expectRefuses(t, r.client.Redeem(t, "", url.Values{"resource": {resource}}), "invalid_target", "another resource")
 	}
-	for _, resource := range [][]string{nil, {r.URL + "/"}, {r.URL + "/support"}, {strings.Replace(r.URL, "http", "HTTP", 1)}} {
+	for _, resource := range [][]string{nil, {r.URL + "/"}, {r.URL + "/support", r.URL}, {strings.Replace(r.URL, "http", "HTTP", 1)}} {
 		if claims := tokenClaims(r.client.Tokens(t, browser, url.Values{"resource": resource})); claims.Get("aud").Str != r.URL {
 			t.Errorf("for %v the token is %s", resource, claims)
 		}
 	}
-	tokens := r.client.Tokens(t, browser, nil)
+	tokens, support := r.client.Tokens(t, browser, nil), harness.Client{URL: r.URL + "/support"}
+	support.As(tokens.Field("access_token")).Call(t, "who", "{}").ExpectText(t, "ana")
+	narrow := r.client.Refresh(t, harness.OAuthClient{Client: support, ID: r.client.ID}.Tokens(t, browser, nil), url.Values{"resource": {r.URL}})
+	support.As(narrow.Field("access_token")).Call(t, "who", "{}").ExpectText(t, "ana")
+	expectStatus(t, r.As(narrow.Field("access_token")).Call(t, "who", "{}"), http.StatusUnauthorized)
+
 	parts, own := strings.Split(tokens.Field("access_token"), "."), harness.Claims{"iss": r.Origin(), "aud": r.URL, "sub": "ana"}
 	for _, token := range []string{
 		tokens.Field("refresh_token"), r.issuer.Token(own), r.provider.Token(harness.Claims{"sub": "ana", "aud": harness.ProviderClientID}),

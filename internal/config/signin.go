@@ -135,8 +135,12 @@ func (c *Checker) signIn(e *Endpoint, s *SignIn) {
 	if s.CA.IsSet() && issuer != nil && (issuer.Scheme != "https" || s.listsHost(issuer)) {
 		c.Errorf(s.CA.Pos, "ca has no effect on an issuer in plain http, or on one whose host is in sign_in.egress")
 	}
-	if s.Egress != nil && len(s.Egress.Hosts) > 0 {
-		c.egress(s.Egress)
+	switch egress := s.Egress; {
+	case egress == nil:
+	case egress.Requests != nil:
+		c.Errorf(egress.Pos, "sign_in.egress takes no requests, since the provider and the clients choose the paths")
+	case len(egress.Hosts) > 0:
+		c.egress(egress)
 	}
 	for _, claim := range s.Claims {
 		if slices.Contains(ownClaims, claim.Value) {

@@ -26,6 +26,7 @@ func TestSignInChecks(t *testing.T) {
 		{"id: c", "id: c, grants: [{principals: {scope: a}, scopes: b}]", "would match nobody"},
 		{"id: c", "id: c, grants: [{scopes: 'a b'}]", "expected one scope"},
 		{"id: c", "id: c, egress: {hosts: 'https://a.test'}", "expected a host"},
+		{"id: c", "id: c, egress: {hosts: a.test, requests: declared}", "takes no requests"},
 	} {
 		_, problems := configtest.Try(t, strings.Replace(file, c.old, c.changed, 1))
 		if got := configtest.Report(problems); !strings.Contains(got, c.want) || c.want == "" && got != "" {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +33,8 @@ type authorization struct {
 	RedirectURI string `json:"redirect"`
 	State       string `json:"state,omitempty"`
 	Challenge   string `json:"challenge"`
+	// Toolset is set where the tokens are for that alone.
+	Toolset string `json:"toolset,omitempty"`
 	// Scopes are those that the user agreed to: what was asked for, of all that the file can grant.
 	Scopes []string `json:"scopes,omitempty"`
 }
@@ -59,6 +60,9 @@ func (s *server) authorize(v *web.Visit) error {
 	if len(c.RedirectURIs) == 1 {
 		a.RedirectURI = cmp.Or(a.RedirectURI, c.RedirectURIs[0])
 	}
+	if a.Toolset, err = s.toolsetOf(v, query["resource"]); err != nil {
+		return err
+	}
 	sealed := sealJSON(s.site.Keys, a, pendingLifetime, sealedRequest)
 	switch {
 	case !c.allowsRedirect(a.RedirectURI):
@@ -69,9 +73,6 @@ func (s *server) authorize(v *web.Visit) error {
 		return refuse(v, "invalid_request", "The client must use PKCE, with a code_challenge and code_challenge_method=S256.")
 	case len(sealed) > maxSealedRequest:
 		return refuse(v, "invalid_request", "The client's state, client_id and redirect_uri are too long together. They may have about 2,500 bytes.")
-	}
-	if err := s.checkResources(v, query["resource"]); err != nil {
-		return err
 	}
 	where, local := destination(a.RedirectURI)
 	return v.Render(http.StatusOK, consentPage, fmt.Sprintf("Allow “%s” to use %s?", a.ClientName, s.site.Name), map[string]any{
@@ -119,17 +120,33 @@ func repeats(parameters url.Values) bool {
 	return false
 }
 
-// checkResources accepts the endpoint and the toolsets below it, which one token serves (RFC 8707).
-func (s *server) checkResources(v *web.Visit, resources []string) error {
-	own, _ := url.Parse(s.endpoint.PublicURL.Value) // checked at load
+// toolsetOf returns the toolset that resources name (RFC 8707). It is "" for the whole endpoint, which
+// is also what none, or several, stand for.
+func (s *server) toolsetOf(v *web.Visit, resources []string) (string, error) {
+	var named []string
 	for _, resource := range resources {
-		named, err := url.Parse(resource)
-		if err != nil || named.Scheme != own.Scheme || !sameHost(named, own) || named.Fragment != "" ||
-			!strings.HasPrefix(strings.TrimSuffix(path.Clean("/"+named.Path), "/")+"/", strings.TrimSuffix(own.Path, "/")+"/") {
-			return refuse(v, "invalid_target", fmt.Sprintf("The client asked for a token for another resource. This server is %s.", own))
+		toolsets := append(s.endpoint.ToolsetNames(), "")
+		at := slices.IndexFunc(toolsets, func(toolset string) bool { return sameURL(resource, s.resource(toolset)) })
+		if at < 0 {
+			return "", refuse(v, "invalid_target", fmt.Sprintf("The client asked for a token for another resource. This server is %s.", s.resource("")))
 		}
+		named = append(named, toolsets[at])
 	}
-	return nil
+	if named = distinct(named); len(named) != 1 {
+		return "", nil
+	}
+	return named[0], nil
+}
+
+func (s *server) resource(toolset string) string {
+	return config.ToolsetAt(s.endpoint.PublicURL.Value, toolset)
+}
+
+// sameURL overlooks the differences that clients' URL libraries make.
+func sameURL(given, own string) bool {
+	a, err := url.Parse(given)
+	b, _ := url.Parse(own) // checked at load
+	return err == nil && a.Scheme == b.Scheme && sameHost(a, b) && a.Fragment == "" && strings.TrimSuffix(a.Path, "/") == strings.TrimSuffix(b.Path, "/")
 }
 
 func sameHost(a, b *url.URL) bool {

@@ -42,7 +42,6 @@ func (s *server) claims(g *grant, scopes []string) rawjson.Object {
 	}
 	return rawjson.Split(carried).
 		With("iss", rawjson.String(s.endpoint.Origin())).
-		With("aud", rawjson.String(s.endpoint.PublicURL.Value)).
 		With("sub", rawjson.String(g.User.Subject)).
 		With("scope", rawjson.String(strings.Join(scopes, " ")))
 }
@@ -58,6 +57,7 @@ func (s *server) caller(g *grant) *compose.Caller {
 func (s *server) accessToken(g *grant, scopes []string) (string, error) {
 	now := time.Now()
 	claims := s.claims(g, scopes).
+		With("aud", rawjson.String(s.resource(g.Authorization.Toolset))).
 		With("client_id", rawjson.String(g.Authorization.ClientID)).
 		With("sid", rawjson.String(g.ID)).
 		With("jti", rawjson.String(rand.Text())).

@@ -26,7 +26,7 @@ func (s *server) token(v *web.Visit) error {
 	if err := parseForm(v); err != nil {
 		return err
 	}
-	if err := s.checkResources(v, v.PostForm["resource"]); err != nil {
+	if _, err := s.toolsetOf(v, v.PostForm["resource"]); err != nil {
 		return err
 	}
 	var g *grant
