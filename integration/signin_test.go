@@ -584,7 +584,8 @@ func TestSignInOnTwoReplicas(t *testing.T) {
 			}
 		})
 	}
-	if racing.Wait(); redeemed.Load() != 1 {
+	racing.Wait()
+	if redeemed.Load() != 1 {
 		t.Errorf("a code was redeemed %d times", redeemed.Load())
 	}
 
@@ -639,7 +640,8 @@ func TestSignInBehindAnotherEnvoy(t *testing.T) {
 	s.expectGet(t, s.listen, "/attached", `{"id":7}`)
 
 	private := browser.Get(harness.OAuthClient{Client: r.Client, ID: r.documents + "/client.json"}.AuthorizeURL(nil))
-	if r.expectAudited(t, "it has a private address"); private.Status != http.StatusBadRequest || r.fetches.Load() != 0 {
+	r.expectAudited(t, "it has a private address")
+	if private.Status != http.StatusBadRequest || r.fetches.Load() != 0 {
 		t.Errorf("a document on loopback was fetched %d times: %s", r.fetches.Load(), private.Text())
 	}
 

@@ -132,7 +132,7 @@ func (s *server) toolsetOf(v *web.Visit, resources []string) (string, error) {
 		}
 		named = append(named, toolsets[at])
 	}
-	if named = distinct(named); len(named) != 1 {
+	if len(distinct(named)) != 1 {
 		return "", nil
 	}
 	return named[0], nil

@@ -69,7 +69,8 @@ func (s *server) register(v *web.Visit) error {
 			return refuse(v, "invalid_redirect_uri", fmt.Sprintf("A redirect URI %v.", err))
 		}
 	}
-	if c.Name = c.shownName(); !slices.Contains(authMethods, c.AuthMethod) {
+	c.Name = c.shownName()
+	if !slices.Contains(authMethods, c.AuthMethod) {
 		c.AuthMethod = "none"
 	}
 	id, now := sealJSON(s.site.Keys, c, registrationLifetime, sealedClient), time.Now()

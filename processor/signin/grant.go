@@ -1,15 +1,12 @@
 package signin
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor/web"
 )
@@ -22,8 +19,6 @@ const (
 	idleLifetime = 30 * 24 * time.Hour
 	// maxGrants bounds one user's clients, and again their browsers. One more ends the one that was used least lately.
 	maxGrants = 100
-	// renewalTime bounds the requests to the provider that one renewal makes.
-	renewalTime = 20 * time.Second
 )
 
 // errEnded is a grant that has expired or was revoked.
@@ -142,84 +137,4 @@ func (s grants) remove(ctx context.Context, index state.Index, id string) error 
 		return err
 	}
 	return index.Remove(ctx, id)
-}
-
-// renew asks the provider about a grant's user, and returns the grant's next generation. Requests
-// that overlap, on any replicas, share one answer: the provider may take its refresh token only once.
-func (s *server) renew(ctx context.Context, seen *grant) (*grant, error) {
-	lock := grantKey(seen.ID) + ":renewing"
-	if err := s.awaitLock(ctx, lock); err != nil {
-		return nil, err
-	}
-	// A client that leaves must not make attache lose what the provider has answered.
-	ctx = context.WithoutCancel(ctx)
-	defer func() { _ = s.site.Store.Delete(ctx, lock) }() // or else it expires
-	g, err := s.grants.load(ctx, seen.ID)
-	if err != nil || g.Generation != seen.Generation {
-		return g, err
-	}
-	asking, cancel := context.WithTimeout(ctx, renewalTime)
-	defer cancel()
-	err = s.provider.refresh(asking, &g.User)
-	if _, refused := errors.AsType[providerRefusal](err); refused {
-		return nil, cmp.Or(s.grants.end(ctx, g), err)
-	}
-	if err == nil {
-		g.Generation, g.Checked = g.Generation+1, time.Now()
-	}
-	return g, cmp.Or(s.grants.save(ctx, g), err)
-}
-
-func (s *server) awaitLock(ctx context.Context, key string) error {
-	ctx, cancel := context.WithTimeout(ctx, renewalTime)
-	defer cancel()
-	for {
-		claimed, err := s.site.Store.Claim(ctx, key, []byte{1}, renewalTime+5*time.Second)
-		if claimed || err != nil {
-			return err
-		}
-		if err := compose.Sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-// Client is an MCP client that a user has signed in.
-type Client struct {
-	// ID is what Revoke takes. Destination is where the client's codes were sent.
-	ID, Name, Destination string
-	// LastUsed is when it last got a token.
-	SignedIn, LastUsed time.Time
-}
-
-// Clients returns a signed-in user's clients, the most lately used first.
-func Clients(ctx context.Context, site *web.Site, caller *compose.Caller) ([]Client, error) {
-	s := grants{site}
-	ids, err := s.index(caller.Subject, false).Members(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var clients []Client
-	for _, id := range slices.Backward(ids) {
-		g, err := s.load(ctx, id)
-		if errors.Is(err, errEnded) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		where, _ := destination(g.Authorization.RedirectURI)
-		clients = append(clients, Client{g.ID, g.Authorization.ClientName, where, g.Created, g.Checked})
-	}
-	return clients, nil
-}
-
-// Revoke signs one of a signed-in user's clients out. The token that it holds lasts until it expires.
-func Revoke(ctx context.Context, site *web.Site, caller *compose.Caller, id string) error {
-	s := grants{site}
-	index := s.index(caller.Subject, false)
-	ids, err := index.Members(ctx)
-	if err != nil || !slices.Contains(ids, id) {
-		return err
-	}
-	return s.remove(ctx, index, id)
 }

@@ -172,7 +172,8 @@ func (p *provider) signIn(ctx context.Context, answer url.Values, nonce, verifie
 		return nil, err
 	}
 	var named compose.Caller
-	if named.SetClaims(claims, &config.JWT{SubjectClaim: p.settings.SubjectClaim}); named.Subject == "" {
+	named.SetClaims(claims, &config.JWT{SubjectClaim: p.settings.SubjectClaim})
+	if named.Subject == "" {
 		return nil, providerRefusal("the identity provider gave no " + p.settings.SubjectClaim.Or("sub") + " claim")
 	}
 	return &user{named.Subject, claims, token.RefreshToken}, nil

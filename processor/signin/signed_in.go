@@ -1,0 +1,51 @@
+package signin
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/processor/web"
+)
+
+// Client is an MCP client that a user has signed in.
+type Client struct {
+	// ID is what Revoke takes. Destination is where the client's codes were sent.
+	ID, Name, Destination string
+	// LastUsed is when it last got a token.
+	SignedIn, LastUsed time.Time
+}
+
+// Clients returns a signed-in user's clients, the most lately used first.
+func Clients(ctx context.Context, site *web.Site, caller *compose.Caller) ([]Client, error) {
+	s := grants{site}
+	ids, err := s.index(caller.Subject, false).Members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var clients []Client
+	for _, id := range slices.Backward(ids) {
+		g, err := s.load(ctx, id)
+		if errors.Is(err, errEnded) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		where, _ := destination(g.Authorization.RedirectURI)
+		clients = append(clients, Client{g.ID, g.Authorization.ClientName, where, g.Created, g.Checked})
+	}
+	return clients, nil
+}
+
+// Revoke signs one of a signed-in user's clients out. The token that it holds lasts until it expires.
+func Revoke(ctx context.Context, site *web.Site, caller *compose.Caller, id string) error {
+	s := grants{site}
+	index := s.index(caller.Subject, false)
+	ids, err := index.Members(ctx)
+	if err != nil || !slices.Contains(ids, id) {
+		return err
+	}
+	return s.remove(ctx, index, id)
+}
