@@ -25,6 +25,7 @@ endpoint:
   public_url: %s
   state: {file: state.db, key: %s}
   audit: {file: audit.jsonl}
+  toolsets: {code: {only: ["keys_*"], discovery: code}}
   auth: {sign_in: %s, tokens: {token: a-static-token, sub: robot}}
 tools:
   - {name: thrice, steps: [{name: each, for_each: [1, 2, 3], tool: {name: keys_me}}]}
@@ -140,8 +141,12 @@ func (r accountsRig) linkInResult(t *testing.T) {
 
 func (r accountsRig) linkByElicitation(t *testing.T) {
 	for _, era := range harness.Eras {
-		for tool, want := range map[string]string{"keys_me": "KEY-OF-SDK", "thrice": `["KEY-OF-SDK","KEY-OF-SDK","KEY-OF-SDK"]`} {
-			u, links := r.user(t, era+tool), make(chan string, 3)
+		const thrice = `["KEY-OF-SDK","KEY-OF-SDK","KEY-OF-SDK"]`
+		for tool, want := range map[string]string{"keys_me": "KEY-OF-SDK", "thrice": thrice, "run_code": thrice} {
+			u, links, args := r.user(t, era+tool), make(chan string, 3), map[string]string{}
+			if tool == "run_code" {
+				u.URL, args["code"] = u.URL+"/code", "return Promise.all([1, 2, 3].map(() => tools.keys_me({})))"
+			}
 			var completed atomic.Bool
 			session := u.Connect(t, era, &sdk.ClientOptions{
 				Capabilities: &sdk.ClientCapabilities{Elicitation: &sdk.ElicitationCapabilities{URL: &sdk.URLElicitationCapabilities{}}},
@@ -153,7 +158,7 @@ func (r accountsRig) linkByElicitation(t *testing.T) {
 			})
 			ended := make(chan string, 1)
 			go func() {
-				result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: tool})
+				result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: tool, Arguments: args})
 				if err != nil {
 					ended <- err.Error()
 					return

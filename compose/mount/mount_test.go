@@ -117,6 +117,16 @@ func TestSelection(t *testing.T) {
 	}
 }
 
+func TestAConnectToolIsKeptWhereItMayLeadToASelectedTool(t *testing.T) {
+	connect := composetest.Echo("git", compose.Tool, "connect")
+	connect.Connects, connect.OriginName = true, "connect"
+	root := merge(t, "root", compose.NewStatic(), under("git", proxied(connect)))
+	for only, want := range map[string]string{"git_log": "git_connect", "*_log": "git_connect", "orders_*": "", "": ""} {
+		composetest.Expect(t, keys(t, mount.Select(root, mount.Selection{Only: strings.Fields(only)}), compose.Tool), want)
+	}
+	composetest.Expect(t, keys(t, mount.Select(root, mount.Selection{Except: []string{"git_*"}}), compose.Tool), "")
+}
+
 func TestOverrideRenamesAndFixesArguments(t *testing.T) {
 	search := composetest.Echo("up", compose.Tool, "search")
 	search.Def = jsontext.Value(`{"name":"search","inputSchema":{"properties":{"owner":{},"q":{}},"required":["owner"]},"annotations":{"a":1}}`)

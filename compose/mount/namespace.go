@@ -68,6 +68,10 @@ func Locate(spaces []Namespace, listed string) (remote *config.Server, name stri
 
 // MayList reports whether a name or glob can match a name that a remote source lists in the namespace.
 func (n Namespace) MayList(pattern string) bool {
+	return n.Remote != nil && mayStartWith(pattern, n.Start)
+}
+
+func mayStartWith(pattern, start string) bool {
 	wildcard := strings.IndexAny(pattern, `*?\`)
-	return n.Remote != nil && (strings.HasPrefix(pattern, n.Start) || wildcard >= 0 && strings.HasPrefix(n.Start, pattern[:wildcard]))
+	return strings.HasPrefix(pattern, start) || wildcard >= 0 && strings.HasPrefix(start, pattern[:wildcard])
 }

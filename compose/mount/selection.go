@@ -59,8 +59,8 @@ type selector struct {
 }
 
 func (s *selector) shows(component *compose.Component) bool {
-	if component.Connects { // it leads to whatever is selected
-		return !slices.ContainsFunc(s.Except, component.SelectedBy)
+	if component.Connects {
+		return s.mayShowBehind(component)
 	}
 	grants := func(pattern string) bool { return component.SelectedBy(pattern) && component.GrantableBy(pattern) }
 	hinted := func(hints *config.Hints) bool { return s.outward(component).HasHints(hints) }
@@ -71,6 +71,13 @@ func (s *selector) shows(component *compose.Component) bool {
 	// A proxied tool gives way to one renamed onto it. A declared one stays, to be reported as a clash.
 	_, displaced := s.renamedFrom[component.Name]
 	return !displaced || component.Kind != compose.Tool || component.Pos != config.Pos{} || s.Overrides[component.Name].Name != ""
+}
+
+// mayShowBehind reports whether a connect tool may lead to any tool that is selected.
+func (s *selector) mayShowBehind(connect *compose.Component) bool {
+	prefix := strings.TrimSuffix(connect.Name, connect.OriginName)
+	selected := s.Only == nil || len(s.OnlyHints) > 0 || slices.ContainsFunc(s.Only, func(pattern string) bool { return mayStartWith(pattern, prefix) })
+	return selected && !slices.ContainsFunc(s.Except, connect.SelectedBy)
 }
 
 func (s *selector) inward(kind compose.Kind, key string) (string, bool) {

@@ -229,7 +229,7 @@ func (c *catalog) fetchLocked(s *cacheEntry, caller *compose.Caller, kind compos
 		}
 		s.mu.Unlock()
 		if outdated {
-			c.source.Announce(kind)
+			c.source.Announce(kind, caller)
 		}
 		return made, err
 	})

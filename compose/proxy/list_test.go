@@ -160,6 +160,16 @@ func TestASlowListIsWaitedForOnce(t *testing.T) {
 	})
 }
 
+func TestACallerIsToldWhenTheirOwnSlowListArrives(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, changes := newFixture(t, modern, httpFile+"\ncredentials: {headers: {x-user: '${principal.sub}'}}"), make(chan compose.Change, 10)
+		f.server.Watch(t.Context(), nil, func(change compose.Change) { changes <- change })
+		f.on(mcp.MethodListTools, func(h *hit) { time.Sleep(20 * time.Second); h.result(`{"tools":[%s]}`, tool("t")) })
+		expect(t, "tools", f.keys("ann", compose.Tool), "")
+		expect(t, "the change", <-changes, compose.Change{Kind: compose.Tool, Caller: (&compose.Caller{Subject: "ann"}).ID()})
+	})
+}
+
 func TestACommandWaitsForASlowList(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, modern, httpFile)

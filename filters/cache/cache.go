@@ -64,7 +64,7 @@ func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 // keeps leaves out a component whose result filters have a part in, since they would not run on a
 // hit. The calls of its steps are kept in its place.
 func keeps(component *compose.Component) bool {
-	return (component.Kind.HasURI() || component.ReadOnly()) && !component.Indirect && !component.Task
+	return (component.Kind.HasURI() || component.ReadOnly()) && !component.Indirect && !component.Task && !component.Connects
 }
 
 func (c *cache) serve(ctx context.Context, u *compose.Use, run next) (*compose.Result, error) {

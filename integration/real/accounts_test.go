@@ -5,7 +5,6 @@ package real
 import (
 	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 	"sync"
@@ -88,7 +87,7 @@ func TestAccounts(t *testing.T) {
 func useOwnAccounts(t *testing.T, gitea *harness.Gitea, users [2]*giteaUser, endpoint harness.Client, restart func()) {
 	ana, ben := users[0], users[1]
 	for _, u := range users {
-		u.signIn(endpoint)
+		u.client = u.signIn(endpoint, u.name)
 	}
 	ben.open(ana.link("gitea_repos"))
 	ben.expect("This link was not made for you")
@@ -119,24 +118,12 @@ func useOwnAccounts(t *testing.T, gitea *harness.Gitea, users [2]*giteaUser, end
 	ben.link("gitea_repos")
 	ana.open(endpoint.Origin() + "/attache/accounts")
 	ana.press("Disconnect")
-	ana.expect("gitea Not connected", "typed Connected", "Notebook")
+	ana.expect("gitea Not connected", "typed Connected", "Editor")
 	ana.review("accounts")
 	ana.link("gitea_repos")
 	if errs := ana.consoleErrors(); len(errs) > 0 {
 		t.Errorf("the pages had errors: %v", errs)
 	}
-}
-
-func (u *giteaUser) signIn(endpoint harness.Client) {
-	back := url.Values{"redirect_uri": {harness.NewBackend(u.t, harness.JSON(`{}`)).URL + "/callback"}}
-	registered := endpoint.PostOAuth(u.t, "register", fmt.Sprintf(`{"client_name":"Notebook","redirect_uris":[%q]}`, back.Get("redirect_uri")))
-	client := harness.OAuthClient{Client: endpoint, ID: registered.Field("client_id")}
-	u.open(client.AuthorizeURL(back))
-	u.press("Allow")
-	u.logIn(u.name)
-	_, query, _ := strings.Cut(u.location(), "?")
-	answer, _ := url.ParseQuery(query) // without a code, the first call fails
-	u.client = endpoint.As(client.Redeem(u.t, answer.Get("code"), back).Field("access_token"))
 }
 
 // link calls a tool whose account must not be connected.

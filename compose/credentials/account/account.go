@@ -141,7 +141,8 @@ func (a *Account) Connected(ctx context.Context, caller *compose.Caller) (time.T
 
 // SaveKey connects the account with what the caller typed.
 func (a *Account) SaveKey(ctx context.Context, caller *compose.Caller, key string) error {
-	switch key = strings.TrimSpace(key); {
+	key = strings.TrimSpace(key)
+	switch {
 	case key == "":
 		return Mistake("Nothing was entered.")
 	case len(key) > maxKeyBytes || !utf8.ValidString(key) || strings.ContainsFunc(key, unicode.IsControl):

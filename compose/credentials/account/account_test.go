@@ -291,6 +291,14 @@ func TestAnAccountOpensOnlyUnderItsKeyAndItsTerms(t *testing.T) {
 	})
 }
 
+func TestAHostFromTheEnvironmentIsNotHiddenInALink(t *testing.T) {
+	t.Setenv("PUBLIC_HOST", "tools.example")
+	env := composetest.Env(t, strings.Replace(declared, "tools.example", "${env.PUBLIC_HOST}", 1))
+	if shown := env.Tree.Secrets.Hide(link); shown != link {
+		t.Errorf("the link is shown as %s", shown)
+	}
+}
+
 func TestSettingsThatCannotWork(t *testing.T) {
 	rest := "egress: {hosts: [a.example]}\ntools: [{name: t, http: {url: 'https://a.example'}}]\n"
 	composetest.OneProblem(t, [][2]string{

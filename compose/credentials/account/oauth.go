@@ -127,7 +127,8 @@ func (a *Account) endAttempt(ctx context.Context, caller *compose.Caller, state 
 	stored, err := a.env.Store.Get(ctx, key)
 	if trip := opened[attempt](a, key, stored); trip != nil && subtle.ConstantTimeCompare([]byte(trip.State), []byte(state)) == 1 {
 		var first bool
-		if first, err = a.env.Store.Swap(ctx, key, stored, nil, 0); first {
+		first, err = a.env.Store.Swap(ctx, key, stored, nil, 0)
+		if first {
 			return trip, nil
 		}
 	}

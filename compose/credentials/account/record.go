@@ -80,7 +80,8 @@ func (a *Account) update(ctx context.Context, caller *compose.Caller, change fun
 	err := state.Update(ctx, a.env.Store, key, unusedLife, func(stored []byte) ([]byte, error) {
 		old := opened[record](a, key, stored)
 		r := change(old)
-		if replaced = r != old; r == nil {
+		replaced = r != old
+		if r == nil {
 			return nil, nil
 		}
 		r.Stored = time.Now()

@@ -115,7 +115,8 @@ func (a *Account) refresh(ctx context.Context, caller *compose.Caller) (*record,
 	}
 	var fresh *record
 	apply := func(r *record) *record {
-		switch fresh = r; {
+		fresh = r
+		switch {
 		case r == nil || r.RefreshToken != old.RefreshToken: // it was disconnected or connected again meanwhile
 		case revoked:
 			fresh = nil

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/proxy"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
@@ -52,7 +53,7 @@ func withoutRequests(server *config.Server) map[operation]bool {
 	return exempt
 }
 
-// offering is a remote source that lists, to a caller without an account, only the tool that connects one.
+// offering is an MCP upstream that lists, to a caller without an account, only the tool that connects one.
 type offering struct {
 	compose.Server
 	account *Account
@@ -61,9 +62,9 @@ type offering struct {
 	unconnected [len(compose.Kinds)]*compose.Listing
 }
 
-// Offer adds the tool that connects the account to a source whose lists only the other side knows.
+// Offer adds the tool that connects the account to an MCP upstream, and returns any other source as it is.
 func (a *Account) Offer(remote compose.Server) compose.Server {
-	if a == nil || !a.env.Server.HasRemoteSource() {
+	if a == nil || config.Find[*proxy.Settings](a.env.Server.Sources) == nil {
 		return remote
 	}
 	name := a.connectToolName()

@@ -51,20 +51,24 @@ type pendingSubscription struct {
 }
 
 // Watch calls notify, until ctx ends, for each change to a list or to a resource at uris. Where each
-// caller is someone else upstream, none could be told what is announced to another, and it does nothing.
+// caller is someone else upstream, the upstream is not followed, and only Announce is heard.
 func (u *Upstream) Watch(ctx context.Context, uris []string, notify func(compose.Change)) {
-	if u.Credentials.PerCaller() {
-		return
-	}
 	f := &u.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	w := f.addLocked(uris, notify)
+	w := &watcher{notify: notify}
+	if u.Credentials.PerCaller() {
+		f.watchers[w] = struct{}{}
+	} else {
+		w = f.addLocked(uris, notify)
+	}
 	context.AfterFunc(ctx, func() { f.remove(w) })
 }
 
-// Announce tells watchers that the list of a kind is no longer what they may have been given.
-func (u *Upstream) Announce(kind compose.Kind) { u.follower.announce(compose.Change{Kind: kind}) }
+// Announce tells watchers that a caller's list of a kind is no longer what they may have been given.
+func (u *Upstream) Announce(kind compose.Kind, caller *compose.Caller) {
+	u.follower.announce(compose.Change{Kind: kind, Caller: u.listOwner(caller)})
+}
 
 // followUntilIdle follows the upstream until it has gone unlisted for the idle timeout, so that the lists
 // which are kept are forgotten as soon as they change.
@@ -128,7 +132,7 @@ func (f *follower) remove(w *watcher) {
 			f.refresh()
 		}
 	}
-	if len(f.watchers) == 0 {
+	if len(f.watchers) == 0 && f.stop != nil {
 		f.stop()
 		f.stop = nil
 	}
