@@ -40,7 +40,7 @@ func newEnvoySetup(t *testing.T) *envoySetup {
 name: shop
 tools:
   - {name: order, http: {url: "/orders/${principal.sub}"}}
-endpoint: {auth: ` + s.issuer.Auth() + `}`}.Write(t)
+endpoint: {toolsets: {desk: {}}, auth: ` + s.issuer.Auth() + `}`}.Write(t)
 	return s
 }
 
@@ -76,6 +76,11 @@ func (s *envoySetup) expectServes(t *testing.T, version, bootstrap, host string,
 		t.Errorf("without a token: %v", reply)
 	}
 	s.expectGet(t, host, "/.well-known/oauth-protected-resource/mcp", s.issuer.URL)
+	s.expectGet(t, host, "/.well-known/oauth-protected-resource/mcp/desk", "/mcp/desk")
+	client.URL += "/desk"
+	if got := client.As(s.issuer.Token(harness.Claims{"sub": "ana", "aud": harness.Audience + "/desk"})).Tools(t); len(got) != 1 {
+		t.Errorf("the toolset lists %q", got)
+	}
 	stats := harness.Gateway{Admin: "http://" + s.admin}
 	stats.ExpectStat(t, 2, "envoy_attache_calls", "server=shop", "tool=order", "outcome=ok")
 	stats.ExpectStat(t, 2, "envoy_attache_egress", "server=shop", "verdict=allowed")

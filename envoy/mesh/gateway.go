@@ -93,8 +93,11 @@ func (g EnvoyGateway) route(m *manifest) *yaml.Node {
 	return m.list(m.Map("group", gatewayGroup, "kind", "HTTPRoute", "name", g.Name))
 }
 
-// matchesPerRule is the most that the Gateway API allows.
-const matchesPerRule = 64
+// The most that the Gateway API allows in a rule, and Envoy Gateway in a provider.
+const (
+	matchesPerRule = 64
+	mostAudiences  = 8
+)
 
 // addRoute leads to a 503, so that a request which the processor did not answer goes nowhere.
 func (g EnvoyGateway) addRoute(m *manifest, c *envoy.Config) {
@@ -152,10 +155,14 @@ func (g EnvoyGateway) addTokens(m *manifest, c *envoy.Config) {
 		if issuer.JWKS.Keys == nil {
 			source, keys = "remoteJWKS", m.Map("uri", c.KeysURL(issuer), "cacheDuration", c.JWKSRefresh.Round(time.Second).String())
 		}
+		audiences := envoy.Audiences(c.Tree(), issuer)
+		if len(audiences) > mostAudiences {
+			audiences = nil // the processor checks them in any case
+		}
 		providers = append(providers, m.Map(
 			"name", envoy.ProviderName(i),
 			"issuer", issuer.Issuer.Value,
-			"audiences", envoy.List(&m.Builder, envoy.Audiences(c.Tree(), issuer)...),
+			"audiences", envoy.List(&m.Builder, audiences...),
 			source, keys,
 			"extractFrom", m.Map("headers", m.bearerHeaders("valuePrefix")),
 		))

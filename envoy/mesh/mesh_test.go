@@ -121,6 +121,30 @@ func TestIstioClustersCarryOnlyHTTP(t *testing.T) {
 	}
 }
 
+func TestToolsetsAreRoutedAndTheirTokensTaken(t *testing.T) {
+	t.Parallel()
+	file := func(toolsets int) string {
+		text := `endpoint: {auth: {jwt: {issuer: "https://id.example.com", audience: "https://shop.example.com/mcp", jwks: "https://id.example.com/keys"}}, toolsets: {`
+		for i := range toolsets {
+			text += fmt.Sprintf("t%d: {}, ", i)
+		}
+		return text + "}}"
+	}
+	const route, audience = `"/mcp/t0"`, `"https://shop.example.com/mcp/t0"`
+	istio := specs(t, sidecar(), file(1))
+	expect(t, istio["EnvoyFilter"], true, route, envoy.MetadataPath+"/mcp/t0")
+	expect(t, istio["RequestAuthentication"], true, audience)
+
+	front := mesh.EnvoyGateway{Placement: placement, Version: mesh.OldestEnvoyGateway, Gateway: "infra/public", Listener: "https"}
+	few, many := specs(t, front, file(1)), specs(t, front, file(40))
+	expect(t, few["HTTPRoute"], true, route, envoy.MetadataPath+"/mcp/t0")
+	expect(t, few["SecurityPolicy"], true, audience)
+	expect(t, many["SecurityPolicy"], false, "audiences")
+	if got := gjson.Get(many["HTTPRoute"], "rules.#.matches.#").Raw; got != "[64,19]" {
+		t.Errorf("the rules have %s matches", got)
+	}
+}
+
 func TestEnvoyGateway(t *testing.T) {
 	t.Parallel()
 	front := mesh.EnvoyGateway{Placement: placement, Version: mesh.OldestEnvoyGateway, Gateway: "infra/public", Listener: "https"}

@@ -91,6 +91,10 @@ func (s *subject) request(ctx context.Context) *http.Request {
 	if s.Listed > 0 {
 		return s.client().NewRequest(ctx, "1", mcp.MethodListTools, "{"+meta+"}")
 	}
+	if s.Code {
+		code := fmt.Sprintf(`return await tools.tool_0({id: %q, lang: "en"})`, s.Catalog)
+		return s.client().NewRequest(ctx, "1", mcp.MethodCallTool, fmt.Sprintf(`{"name":"run_code","arguments":{"code":%q},%s}`, code, meta))
+	}
 	return s.client().NewRequest(ctx, "1", mcp.MethodCallTool, fmt.Sprintf(`{"name":"tool_0","arguments":{"id":%q,"lang":"en"},%s}`, s.Catalog, meta))
 }
 

@@ -56,6 +56,10 @@ func (r *results) tables() string {
 			judge(t.title, t.most, ratios.median(), ratios.format("%.2f"))
 		}
 	}
+	if code, plain := r.cpu("code/attache"), r.cpu("small/attache"); code != nil && plain != nil {
+		added := (code.median() - plain.median()) / 1000
+		judge("Milliseconds of CPU that run_code adds to a call", 2, added, fmt.Sprintf("%.2f", added))
+	}
 	if s := r.Scale; s != nil {
 		ratios := series(s.Load10000).over(s.Load1000)
 		judge(english.Sprintf("Time to load 10,000 tools (%.0f ms), against 1,000 (%.0f ms)", series(s.Load10000).median(), series(s.Load1000).median()),

@@ -23,6 +23,8 @@ type work struct {
 	Cached bool
 	// GRPC tools call a gRPC method, and Structured ones also return its reply as structured content.
 	GRPC, Structured bool
+	// Code has the call made by run_code.
+	Code bool
 	// JWKS is where the keys of a governed call are: in a "file" or at a "url".
 	JWKS string
 	// GitHub adds GitHub's operations to the tools, and Declared has Envoy hold the server to them all.
@@ -39,6 +41,7 @@ var works = []*work{
 	{name: "governed", title: "With a JWT, RBAC, a quota, CEL and audit", servers: alone, Tools: 10, Catalog: "small", JWKS: "file"},
 	{name: "governed-url", title: "The same, with the keys at a URL", servers: alone, Tools: 10, Catalog: "small", JWKS: "url"},
 	{name: "cached", title: "1 KB, from the cache", servers: alone, Tools: 10, Catalog: "small", Cached: true},
+	{name: "code", title: "1 KB, called from run_code", servers: alone, Tools: 10, Catalog: "small", Code: true},
 	{name: "many", title: "1 KB, among 10,000 tools", servers: alone, Tools: 10_000, Catalog: "small"},
 	{name: "github", title: "1 KB, among GitHub's 1,234 operations", servers: alone, Tools: 1, Catalog: "small", GitHub: true},
 	{name: "github-declared", title: "The same, with `egress.requests: declared`", servers: alone, Tools: 1, Catalog: "small", GitHub: true, Declared: true},
