@@ -65,7 +65,7 @@ func (t Tools) call(ctx context.Context, r *compose.Request, number int, call sc
 			}
 			ended.Error += "\n" + Arguments(similar)
 		}
-	case refused && refusal.Kind == compose.Invalid && server.tool != nil:
+	case refused && refusal.Kind == compose.Invalid && server.tool != nil, server.rejected:
 		ended.Error = fmt.Sprintf("%s: %v\n%s", call.Name, err, Arguments(server.tool))
 	default:
 		ended.Error = fmt.Sprintf("%.200s: %v", call.Name, err)
@@ -82,6 +82,8 @@ type watched struct {
 	args   jsontext.Value
 	tool   *compose.Component
 	writes *steps.Writes
+	// rejected is set where an upstream answered with a failure. It checks its own arguments, so they may be why.
+	rejected bool
 }
 
 func (w *watched) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
@@ -97,18 +99,26 @@ func (w *watched) Resolve(ctx context.Context, call *compose.Call, kind compose.
 		}
 		route.Component = &refusing
 	}
-	if handle := route.Handle; w.tool.Pos == (config.Pos{}) && !w.tool.ReadOnly() {
-		route.Handle = func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
-			result, err := handle(ctx, r)
-			cause := err
-			if err == nil {
-				cause = result.Cause
-			}
-			*w.writes = steps.Writes{Done: err == nil && !result.IsError(), Possible: unanswered(cause)}
-			return result, err
-		}
+	if w.tool.Pos == (config.Pos{}) {
+		route.Handle = w.watchProxied(route.Handle)
 	}
 	return route, nil
+}
+
+func (w *watched) watchProxied(handle compose.Handler) compose.Handler {
+	return func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
+		result, err := handle(ctx, r)
+		cause, failed := err, err != nil || result.IsError()
+		if err == nil {
+			cause = result.Cause
+		}
+		relayed, isRelayed := errors.AsType[*mcp.Error](cause)
+		w.rejected = failed && cause == nil || isRelayed && relayed.Code == mcp.CodeInvalidParams
+		if !w.tool.ReadOnly() {
+			*w.writes = steps.Writes{Done: !failed, Possible: !isRelayed && unanswered(cause)}
+		}
+		return result, err
+	}
 }
 
 // unanswered reports whether an upstream may have acted on a call that failed.
@@ -117,6 +127,5 @@ func unanswered(err error) bool {
 		return egress.Fault == outbound.FaultReset
 	}
 	_, refused := errors.AsType[*compose.Refusal](err)
-	_, answered := errors.AsType[*mcp.Error](err)
-	return err != nil && !refused && !answered && compose.Suspended(err) == nil
+	return err != nil && !refused && compose.Suspended(err) == nil
 }

@@ -2,23 +2,31 @@ package code_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/build"
+	"github.com/attache-mcp/attache/compose/code"
 	"github.com/attache-mcp/attache/compose/composetest"
+	"github.com/attache-mcp/attache/compose/search"
 	"github.com/attache-mcp/attache/filters"
 	"github.com/attache-mcp/attache/filters/filtertest"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/mcp"
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -31,18 +39,20 @@ endpoint:
   auth: {tokens: [{token: a-static-token-for-tests, sub: ci}]}
   limits: {script_time: 10s, code_time: 1m`
 
-func shop(t testing.TB, filters ...string) *filtertest.Served {
+func shop(t testing.TB, entries ...string) *filtertest.Served {
 	t.Helper()
-	return filtertest.Serve(t, nil, filtertest.Shop+endpoint+"}\nfilters: ["+strings.Join(filters, ", ")+"]",
+	return filtertest.Serve(t, nil, filtertest.Shop+endpoint+"}\nfilters: ["+strings.Join(entries, ", ")+"]",
 		"tools.lock.yaml", "version: 1\ntools: {}\n")
 }
 
-func run(code string) string { return `call run_code {"code":` + string(rawjson.String(code)) + "}" }
+func run(source string) string {
+	return `call run_code {"code":` + string(rawjson.String(source)) + "}"
+}
 
 // expect compares all the texts of a result, with " | " between them.
-func expect(t *testing.T, s *filtertest.Served, code, want string) compose.Reply {
+func expect(t *testing.T, s *filtertest.Served, source, want string) compose.Reply {
 	t.Helper()
-	reply := s.Invoke(s.Request("ann", run(code)))
+	reply := s.Invoke(s.Request("ann", run(source)))
 	got := filtertest.Describe(reply)
 	if reply.Result != nil {
 		for i, block := range rawjson.Elements(reply.Result.Members.Get("content")) {
@@ -52,7 +62,7 @@ func expect(t *testing.T, s *filtertest.Served, code, want string) compose.Reply
 		}
 	}
 	if !filtertest.Matches(got, want) {
-		t.Errorf("%s\n got %.1000s\nwant %s", code, got, want)
+		t.Errorf("%s\n got %.1000s\nwant %s", source, got, want)
 	}
 	return reply
 }
@@ -137,6 +147,7 @@ func TestEachFilterHoldsInsideCode(t *testing.T) {
 		{`approval: {tools: refund}`, refund, "failed: …the call needs approval…", 0},
 		{filtertest.Double, refund, `{"amount":1000}`, 1},
 		{`hook: {event: after_call, js: "({deny: 'no'})"}`, refund, "failed: …refused by hook…\nAlready written, and not undone: refund({\"amount\":500})", 1},
+		{`budget: {max_tokens: 200}`, `return (await tools.refund({text: "word ".repeat(2000)})).text.length`, "10000", 1},
 		// The service echoes the question, which allows nothing.
 		{`webhook: {http: {url: "https://api.test/echo"}}`, refund, "failed: …refused by webhook…", 1},
 	} {
@@ -159,15 +170,15 @@ func TestResumingRepeatsNoCall(t *testing.T) {
 	client := &filtertest.Rounds{Served: s}
 	client.Round(line, "", "asks: Refund 60?")
 	client.Round(line, "accept", "asks: Refund 70?")
-	before := client.State
+	before := maps.Clone(client.State)
 	client.Round(line, "accept", "[0,true]")
 	if len(s.Sent) != 4 {
 		t.Errorf("sent %q, want each of four calls once", s.Sent)
 	}
 
-	client.State = before
+	client.State = maps.Clone(before)
 	client.Round(line, "decline", `failed: line 5: …not approved`+"\n"+`Already written, and not undone: refund({"amount":60}), refund({"amount":1,…`)
-	client.State = before
+	client.State = maps.Clone(before)
 	client.Round(strings.Replace(line, "70", "71", 1), "accept", "failed: the code did not make the same calls as before…")
 	if len(s.Sent) != 4 {
 		t.Errorf("sent %q after a refusal", s.Sent)
@@ -181,6 +192,80 @@ func TestAProxiedToolAsksAndWrites(t *testing.T) {
 	client := &filtertest.Rounds{Served: s}
 	client.Round(line, "", "asks: bo@example.com")
 	client.Round(line, "accept", "failed: {\"action\":\"accept\"}\nAlready written, and not undone: remote_pay({\"n\":1})")
+}
+
+func TestACacheServesCode(t *testing.T) {
+	t.Parallel()
+	s := filtertest.Serve(t, nil, `
+egress: {hosts: [api.test]}
+tools: [{name: find, annotations: {readOnlyHint: true}, http: {method: POST, url: "https://api.test/echo", body: "${args}"}}]
+filters: [{cache: {ttl: 1h}}]`+endpoint+"}")
+	if expect(t, s, `return [await tools.find({q: 1}), await tools.find({q: 1})]`, `[{"q":1},{"q":1}]`); len(s.Sent) != 1 {
+		t.Errorf("sent %q", s.Sent)
+	}
+}
+
+// proxying serves code whose only tool, pay, stands for an upstream's.
+func proxying(t *testing.T, handle compose.Handler) *filtertest.Served {
+	s := shop(t)
+	pay := &compose.Component{Name: "pay", Def: jsontext.Value(`{"inputSchema":{"properties":{"n":{"type":"number"}}}}`)}
+	s.Server = compose.NewStatic(compose.Entry{Component: pay, Handle: handle})
+	s.Server = search.New(s.Snapshot, s.Env.Server, search.Options{Discovery: config.DiscoveryCode, Runner: code.NewRunner(s.Env, filtertest.Scripts)})
+	return s
+}
+
+func TestHowAnUpstreamFails(t *testing.T) {
+	t.Parallel()
+	const signature = "\ntools.pay({n?:number})"
+	for _, test := range []struct {
+		err  error
+		want string
+	}{
+		{nil, "pay: bad" + signature},
+		{mcp.InvalidParams("bad"), "pay: …bad" + signature},
+		{mcp.Errorf(mcp.CodeInternal, "broken"), "pay: …broken"},
+		{&outbound.Error{Fault: outbound.FaultConnect, Host: "h"}, "pay: could not connect to h"},
+		{context.DeadlineExceeded, "pay: …\nSent but not answered, so perhaps written: pay({})"},
+	} {
+		expect(t, proxying(t, func(context.Context, *compose.Request) (*compose.Result, error) {
+			return &compose.Result{Members: compose.Failed(errors.New("bad")).Members}, test.err
+		}), "await tools.pay()", "failed: line 1: Error: "+test.want)
+	}
+}
+
+// linkTaker is a modern client that takes links.
+type linkTaker struct{ compose.Mute }
+
+func (linkTaker) Terms() compose.Terms {
+	return compose.Terms{Revision: mcp.Revision20260728, Capabilities: jsontext.Value(`{"elicitation":{"url":{}}}`)}
+}
+
+func (linkTaker) Ask(_ context.Context, questions rawjson.Object) (rawjson.Object, error) {
+	return nil, &compose.InputRequired{Questions: questions}
+}
+
+func TestAMissingAccountSuspendsOnce(t *testing.T) {
+	t.Parallel()
+	var connected atomic.Bool
+	s := proxying(t, func(ctx context.Context, r *compose.Request) (*compose.Result, error) {
+		if connected.Load() {
+			return &compose.Result{Members: rawjson.Object{{Key: "structuredContent", Value: r.Args}}}, nil
+		}
+		return nil, r.FollowLink(ctx, compose.Link{Key: "bank", Message: "Connect.", Within: time.Minute})
+	})
+	line := run(`return Promise.all([1, 2].map(n => tools.pay({n})))`)
+	ctx, first := s.Request("ann", line)
+	first.Client = linkTaker{}
+	if reply := s.Invoke(ctx, first); reply.Input == nil || len(reply.Input.Questions) != 1 {
+		t.Fatalf("got %+v", reply)
+	}
+	connected.Store(true)
+	_, second := s.Request("ann", line)
+	second.Client = linkTaker{}
+	second.Memory.Restore(first.Memory.Notes())
+	if got := filtertest.Describe(s.Invoke(ctx, second)); got != `[{"n":1},{"n":2}]` {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestLimits(t *testing.T) {
@@ -257,8 +342,8 @@ tools:
 filters: [{hook: {event: after_call, tools: scripted, js: "null"}}]`+endpoint+"}")
 	ctx, cancel := context.WithCancel(t.Context())
 	var greedy sync.WaitGroup
-	for _, code := range slices.Concat(slices.Repeat([]string{"await tools.wait()"}, 3), []string{"await tools.ping(); for (;;) {}"}) {
-		_, request := s.Request("greedy", run(code))
+	for _, source := range slices.Concat(slices.Repeat([]string{"await tools.wait()"}, 3), []string{"await tools.ping(); for (;;) {}"}) {
+		_, request := s.Request("greedy", run(source))
 		greedy.Go(func() { s.Invoke(ctx, request) })
 		<-arrived
 	}
