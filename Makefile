@@ -6,7 +6,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-real test-mesh corpus soak conformance fuzz bench bench-smoke lint dist clean
+.PHONY: help build demo test test-real test-mesh corpus soak conformance fuzz bench bench-tokens bench-smoke lint dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -53,9 +53,12 @@ test-mesh: ## Run the printed Istio and Envoy Gateway resources through their ow
 
 BENCH_FLAGS ?= -docs docs
 BUILD_BENCH := go build -ldflags '-s -w' -o bin/bench/ ./cmd/attache ./integration/bench/...
-bench: ## Measure attache beside its peers, and rewrite docs/performance.md (about 7 minutes)
+bench: bench-tokens ## Measure attache beside its peers, and rewrite docs/performance.md (about 8 minutes)
 	$(BUILD_BENCH)
 	bin/bench/bench $(BENCH_FLAGS)
+
+bench-tokens: ## Count what ten tasks on a real Gitea cost a model, and rewrite that part of docs/performance.md
+	go test -tags real -count=1 -v ./integration/bench/tokens -page $(CURDIR)/docs/performance.md
 
 bench-smoke: ## Check in a few seconds that the benchmark works
 	$(BUILD_BENCH)

@@ -42,7 +42,7 @@ func TestExitStatuses(t *testing.T) {
 		"plan good.yaml wide.yaml --fail-on egress": {1, []string{"may now reach example.com"}},
 		"plan good.yaml wide.yaml --fail-on breaking,access --markdown": {0, []string{"### Egress"}},
 		"graph wide.yaml":       {0, []string{"flowchart LR", `(["example.com"])`}},
-		"list good.yaml --json": {0, []string{`"tokens": `}},
+		"list good.yaml --json": {0, []string{`"tokens": `, `"discovery": `, `"code": `}},
 	} {
 		out := harness.Attache(t, dir, strings.Fields(line)...)
 		if out.Status != want.status {

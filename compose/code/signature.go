@@ -29,23 +29,30 @@ const (
 	maxSummary     = 120
 	maxDescription = 2000
 	maxComment     = 300
+	// maxLaterResult is the longest result type to spell out for any match but the best, which is usually the one that is used.
+	maxLaterResult = 100
 )
 
 // Signatures describes tools in as few words as it takes to choose one and to call it.
 func Signatures(tools []*compose.Component) string {
 	var lines []string
 	firstWith := map[string]string{}
-	for _, tool := range tools {
+	for i, tool := range tools {
 		title, description := rawjson.Text(tool.Def, "title"), rawjson.Text(tool.Def, "description")
 		if summary := cut(firstSentence(cmp.Or(description, title)), maxSummary); summary != "" {
 			lines = append(lines, "// "+summary)
 		}
 		result := brief.resultOf(tool)
 		element := strings.TrimSuffix(result, "[]")
-		if same := firstWith[element]; same != "" && len(same) < len(element) {
-			result = same + result[len(element):]
-		} else if firstWith[element] = ": ReturnType<typeof " + reference(tool) + ">"; element != result {
-			firstWith[element] += "[0]"
+		switch same := firstWith[element]; {
+		case same != "" && len(same) < len(element):
+			result = strings.TrimSuffix(same+result[len(element):], "[0][]")
+		case i > 0 && len(element) > maxLaterResult && strings.HasPrefix(element, ": {"):
+			result = ": object" + result[len(element):]
+		case element != result:
+			firstWith[element] = ": ReturnType<typeof " + reference(tool) + ">[0]"
+		default:
+			firstWith[element] = ": ReturnType<typeof " + reference(tool) + ">"
 		}
 		lines = append(lines, brief.call(tool)+result)
 	}
@@ -87,11 +94,18 @@ func (d detail) call(tool *compose.Component) string {
 
 func (d detail) resultOf(tool *compose.Component) string {
 	output := rawjson.Get(tool.Def, "outputSchema")
+	if output == nil && tool.Former != nil { // an imported tool no longer lists what its document says of its result
+		output = rawjson.Get(tool.Former(), "outputSchema")
+	}
 	if output == nil {
 		return ""
 	}
 	d.comments = false
-	return ": " + fit(typer{root: output, detail: d}, d.result)
+	text := fit(typer{root: output, detail: d}, d.result)
+	if len(text) > d.result {
+		text = fit(typer{root: output, detail: d, bareScalars: true}, 0)
+	}
+	return ": " + text
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -64,6 +64,25 @@ tools["get-issue"](): ReturnType<typeof tools.list_issues>[0]`
 	}
 }
 
+func TestALongResultTypeIsShortened(t *testing.T) {
+	wide := func(count int) string {
+		return `"outputSchema":{"properties":{"tags":{"type":"array"}` + members(count, `,"field%d":{"type":"string"}`) + `}}`
+	}
+	former := toolOf("imported", "")
+	former.Former = func() jsontext.Value { return jsontext.Value("{" + wide(1) + "}") }
+	want := "tools.best(): {tags:any[]" + members(40, ",field%d") + "}\ntools.next(): object\ntools.imported(): {tags:any[],field0:string}"
+	if got := Signatures([]*compose.Component{toolOf("best", wide(40)), toolOf("next", wide(10)), former}); got != want {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func members(count int, format string) (text string) {
+	for i := range count {
+		text += fmt.Sprintf(format, i)
+	}
+	return text
+}
+
 // FuzzSignatures gives the schemas that an upstream may list, none of which may break a signature's line.
 func FuzzSignatures(f *testing.F) {
 	for _, test := range types {

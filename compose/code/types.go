@@ -1,8 +1,8 @@
 package code
 
 import (
-	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -40,6 +40,8 @@ type typer struct {
 	detail
 	// marksOptional is for arguments. Most documents require nothing of a result, so there it would say little.
 	marksOptional bool
+	// bareScalars gives strings, numbers and booleans by their names alone.
+	bareScalars bool
 
 	nesting, nodes int
 	// shallow is set once an object has been left out for its depth.
@@ -145,6 +147,8 @@ func (t *typer) ownTypes(keywords rawjson.Object, depth int) (all []string) {
 	return all
 }
 
+var scalar = regexp.MustCompile(`^:(string|number|boolean)(\|null)?$`)
+
 func (t *typer) object(keywords rawjson.Object, depth int) string {
 	properties, values := rawjson.Split(keywords.Get("properties")), keywords.Get("additionalProperties")
 	switch {
@@ -172,7 +176,11 @@ func (t *typer) object(keywords rawjson.Object, depth int) string {
 		if i == len(properties)-1 {
 			end = ""
 		}
-		text = fmt.Appendf(text, "%s%s:%s%s%s", name, mark, t.typeOf(property.Value, depth-1), end, t.comment(property.Value))
+		annotation := ":" + t.typeOf(property.Value, depth-1)
+		if t.bareScalars && scalar.MatchString(annotation) {
+			annotation = ""
+		}
+		text = append(text, name+mark+annotation+end+t.comment(property.Value)...)
 	}
 	return string(text) + "}"
 }

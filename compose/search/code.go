@@ -29,13 +29,30 @@ var (
 	codeInput = schema.MustCompile(`{"type":"object","required":["code"],"properties":{"code":{"type":"string"}}}`)
 )
 
+// listedSignaturesInput leaves out the bounds, which every task would pay for and no sensible search meets.
+const listedSignaturesInput = `{"type":"object","required":["query"],"properties":{"query":{"type":"string"},"limit":{"type":"integer","default":3}}}`
+
 func (s *server) codeTools(root *config.Server) (finder, runner compose.Entry) {
 	finder = compose.Entry{Handle: s.signatures, Component: tool(root, s.searchName, signaturesInput,
 		"Find tools for "+RunCode+" by a few words. Returns TypeScript signatures. Give tool names for their full docs.")}
+	finder.Def = rawjson.Set(finder.Def, []byte(listedSignaturesInput), "inputSchema")
 	runner = compose.Entry{Handle: s.runCode, Component: tool(root, RunCode, codeInput,
-		"Run the body of an async JavaScript function, e.g. `const rows = await tools.NAME({...}); return rows.length`. "+
+		"Run the body of an async JavaScript function, e.g. `return (await tools.NAME({...})).length`. "+
 			"Failed calls throw. Promise.all runs calls at once. No imports, fetch or timers. Return only what you need.")}
 	return finder, runner
+}
+
+// budgetsOfCode returns the only filters that see run_code itself. The others have seen its calls.
+func budgetsOfCode(filters []compose.Filter) (budgets []compose.Filter) {
+	for _, filter := range filters {
+		if selects := filter.Selects; filter.Fit != nil {
+			filter.Selects = func(r *compose.Request, tool *compose.Component) bool {
+				return tool.Name == RunCode && selects(r, tool)
+			}
+			budgets = append(budgets, filter)
+		}
+	}
+	return budgets
 }
 
 func (s *server) signatures(ctx context.Context, r *compose.Request) (*compose.Result, error) {

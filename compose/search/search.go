@@ -60,14 +60,21 @@ func New(snapshot *compose.Snapshot, root *config.Server, options Options) compo
 		Server: snapshot.Server, Options: options, whole: *snapshot,
 		searchName: snapshot.Endpoint.SearchTool.Or("search_tools"),
 	}
+	for _, tool := range snapshot.Server.Outline().Declared[compose.Tool] {
+		if tool.Pinned {
+			s.Pinned = append(slices.Clip(s.Pinned), tool.Name)
+		}
+	}
 	var finder, user compose.Entry
+	var filters []compose.Filter
 	if options.Discovery == config.DiscoveryCode {
 		finder, user = s.codeTools(root)
+		filters = budgetsOfCode(snapshot.Filters)
 	} else {
 		finder, user = s.callTools(root)
 	}
 	finder.Def = rawjson.Set(finder.Def, jsontext.Value(`{"readOnlyHint":true,"openWorldHint":false}`), "annotations")
-	s.own = compose.NewStatic(finder, user)
+	s.own = compose.Filtered(compose.NewStatic(finder, user), filters)
 	return s
 }
 

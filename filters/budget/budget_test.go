@@ -236,3 +236,16 @@ func TestLoadProblems(t *testing.T) {
 		}
 	}
 }
+
+func TestCodeSeesWholeValuesAndWhatItReturnsIsMeasured(t *testing.T) {
+	t.Parallel()
+	s := filtertest.Serve(t, nil, `
+tools: [{name: all, static: `+orders(100)+`}, {name: other, static: 1}]
+endpoint: {discovery: code, limits: {code_time: 30s}, toolsets: {few: {only: [other], discovery: search}}}
+filters: [`+budget+`]`)
+	s.Expect(filtertest.Step{"", "list", "search_tools run_code read_result"}, filtertest.Step{"", `call run_code {"code":"return (await tools.all()).length"}`, "100"})
+	id := rawjson.Text([]byte(s.Do("", `call run_code {"code":"return await tools.all()"}`)), "id")
+	s.Expect(filtertest.Step{"", `call run_code {"code":"return (await tools.read_result({id: '` + id + `'})).value.length"}`, "100"})
+	s.Server = s.Toolsets["few"]
+	s.Expect(filtertest.Step{"", "list", "search_tools call_tool read_result"}, filtertest.Step{"", read(id, `,"pointer":"/99/id"`), `{"value":99}`})
+}
