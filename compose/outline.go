@@ -46,8 +46,11 @@ func (o *Outline) InstructionsFor(ctx context.Context, call *Call) string {
 // Has reports whether the server may ever list a component of the kind.
 func (o *Outline) Has(kind Kind) bool { return o.Open[kind] || len(o.Declared[kind]) > 0 }
 
-// NotePerCaller adds to PerCaller.
+// NotePerCaller adds to PerCaller, unless there is no reason.
 func (o *Outline) NotePerCaller(server, why string) {
+	if why == "" {
+		return
+	}
 	if o.PerCaller == nil {
 		o.PerCaller = map[string]string{}
 	}

@@ -61,12 +61,8 @@ func (w *work) isShaped() bool { return w.template != nil || w.script != nil }
 // describe tells a component what its result rests on besides its arguments. Call it once all its
 // templates are compiled.
 func (w *work) describe(component *compose.Component) {
-	switch reads := w.scope.Whole; {
-	case reads.Roots&(template.Principal|template.MCP) != 0:
-		component.PerCaller = "a template reads principal"
-	case reads.Roots&template.Request != 0:
-		component.PerCaller = "a template reads request.headers"
-	case w.script != nil:
+	component.PerCaller = w.scope.Whole.PerCaller()
+	if w.script != nil {
 		component.PerCaller = "its script can read principal"
 	}
 	readsLabels := func(path []string) bool { return path[0] == "mcp" && (len(path) == 1 || path[1] == "session") }

@@ -16,15 +16,19 @@ import (
 
 // Serve implements source.Served.
 func (s *Settings) Serve(ctx context.Context, env *compose.Env, options source.Options) compose.Server {
-	tools := newToolMaker(env, s, s.newClient(ctx, env, options.Credentials, template.Scope{Roots: template.Caller}, &s.CallKeys))
+	var reads template.Reads
+	tools := newToolMaker(env, s, s.newClient(ctx, env, options.Credentials, template.Scope{Roots: template.Caller, Whole: &reads}, &s.CallKeys))
 	switch {
 	case s.api != nil:
-		return tools.server(ctx, s.api, s.Pos)
+		server := tools.server(ctx, s.api, s.Pos)
+		server.Outline().NotePerCaller(env.Name(), reads.PerCaller())
+		return server
 	case options.StandIn != nil:
 		return s.selectFrom(options.StandIn(env))
 	}
 	server := &reflected{tools: tools, catalog: s.holdCatalog(ctx, env, options.Credentials)}
 	server.outline.Open[compose.Tool] = true
+	server.outline.NotePerCaller(env.Name(), reads.PerCaller())
 	return server
 }
 

@@ -127,6 +127,17 @@ func (r *Reads) Add(other Reads) {
 	}
 }
 
+// PerCaller says why what was read can differ between two callers, or returns "" if it cannot.
+func (r *Reads) PerCaller() string {
+	switch {
+	case r.Roots&(Principal|MCP) != 0:
+		return "a template reads principal"
+	case r.Roots&Request != 0:
+		return "a template reads request.headers"
+	}
+	return ""
+}
+
 // fixedKeys lists the keys of each object that attache itself makes. A step's name is written *, or
 // ** where it is one of BodyOnly.
 var fixedKeys = map[string][]string{

@@ -284,6 +284,8 @@ func TestLoadProblems(t *testing.T) {
 		tools + "filters: [cache: {ttl: 1m, tools: put}]":                                             `…warning: "put" is never cached: it lacks annotations…`,
 		tools + "filters: [cache: {ttl: 1m, tools: both}]":                                            `…warning: "both" is never cached: other filters have a part…`,
 		"filters: [cache: {ttl: 1m, mode: warn}]":                                                     "…mode has no effect here…",
+		api + "grpc: {url: 'https://api.test'}\n" + all:                                               "",
+		api + "grpc: {url: 'https://api.test', metadata: {x-user: '${principal.sub}'}}\n" + all:       "…can depend on the caller, since a template reads principal…",
 		"filters: [cache: {}]": "…ttl…",
 	} {
 		env := composetest.Env(t, text) // with no stand-in, which would not know what its upstream keeps
