@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/attache-mcp/attache/integration/harness"
@@ -169,6 +170,28 @@ func TestOpenAPIAtAURL(t *testing.T) {
 	if gateway.Reload(t, harness.Files{harness.ToolFile: "mounts:\n" + mount("whole", "")}) {
 		t.Error("a reload went through without the document")
 	}
+}
+
+func TestOpenAPIAtAURLIsLockedAndRecorded(t *testing.T) {
+	t.Parallel()
+	var changed atomic.Bool
+	backend := harness.NewBackend(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/doc" {
+			fmt.Fprintf(w, "{openapi: 3.0.3, paths: {/a: {get: {parameters: [{name: q, in: query, required: %t}]}}}}", changed.Load())
+		} else {
+			harness.JSON(`{"ok":true}`)(w, r)
+		}
+	})
+	dir := harness.Files{"t.yaml": fmt.Sprintf(
+		"egress: {hosts: %q, allow_private: true}\nopenapi: {spec: '%s/doc'}\nfilters: {versions: {lockfile: t.lock.yaml}}", backend.Host, backend.URL,
+	)}.Write(t)
+	for _, command := range []string{"lock t.yaml", "call t.yaml get_a --record t.cases.yaml", "test t.cases.yaml"} {
+		if out := harness.Attache(t, dir, strings.Fields(command)...); out.Status != 0 {
+			t.Fatalf("%s: %+v", command, out)
+		}
+	}
+	changed.Store(true)
+	harness.ExpectContains(t, harness.Attache(t, dir, "lock", "t.yaml", "--check").Stdout, `input "q" is now required`)
 }
 
 func TestOpenAPIWithoutAHostTakesItFromTheEnvironment(t *testing.T) {

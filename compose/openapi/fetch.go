@@ -28,15 +28,21 @@ func (s *Settings) Serve(ctx context.Context, env *compose.Env, options source.O
 	}
 	if env.Offline {
 		env.Problems.Warnf(s.Spec.Pos, "the document is not fetched offline, so its tools are not checked")
-		unknown := compose.NewStatic()
-		unknown.Outline().Open[compose.Tool] = true
-		return unknown
+		return unknownTools()
 	}
 	file, from, err := s.fetch(ctx, env)
 	if err != nil {
 		env.Problems.Errorf(s.Spec.Pos, "fetching the document: %v", err)
+		return unknownTools()
 	}
 	return options.Declare(s.tools(env.Tree.Parse(file), from, env.Server))
+}
+
+// unknownTools lists nothing, and keeps the filters from reporting the names that it lacks.
+func unknownTools() compose.Server {
+	unknown := compose.NewStatic()
+	unknown.Outline().Open[compose.Tool] = true
+	return unknown
 }
 
 // Reaches implements config.Reacher. Which requests a document at a URL has is not known before it is fetched.

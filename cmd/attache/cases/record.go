@@ -52,11 +52,17 @@ func (r *Recorder) Attach(compiler *gateway.Compiler) {
 	compiler.Filters = func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
 		return append(filters(ctx, env, scripts, outline), compose.Filter{
 			Selects: func(_ *compose.Request, tool *compose.Component) bool {
-				return tool.Origin == env.Name() && tool.Pos == config.Pos{}
+				return tool.Origin == env.Name() && isRemote(env.Server, tool)
 			},
 			Stages: compose.Stages{Around: r.aroundProxied},
 		})
 	}
+}
+
+// isRemote reports whether a server's own tool is one that its file does not hold, and so that a case must mock whole.
+func isRemote(server *config.Server, tool *compose.Component) bool {
+	declares := func(declared *config.Tool) bool { return declared.Name.Value == tool.OriginName }
+	return tool.Pos == config.Pos{} || tool.Kind == compose.Tool && server.HasRemoteSource() && !slices.ContainsFunc(server.Tools, declares)
 }
 
 // proxiedKey marks the context of a proxied call, whose own requests no case repeats.
