@@ -167,6 +167,5 @@ func (g *Gitea) Seed(t testing.TB, method, path, body string) Reply {
 
 // Keys returns the top-level lines of a tool file that calls the API as GiteaAdmin.
 func (g *Gitea) Keys() string {
-	return fmt.Sprintf("egress: {hosts: [%q], allow_private: true}\ndefaults: {base_url: %q}\ncredentials: {headers: {authorization: %q}}\n",
-		g.Host, g.URL+"/api/v1", "token "+g.Token)
+	return fmt.Sprintf("egress: {hosts: [%q], allow_private: true}\ncredentials: {headers: {authorization: %q}}\n", g.Host, "token "+g.Token)
 }

@@ -34,6 +34,7 @@ func TestGitea(t *testing.T) {
 	gitea := harness.StartGitea(t, "[federation]", "ENABLED = true")
 	spec := gitea.URL + "/swagger.v1.json"
 	_, document := harness.Get(t, spec)
+	// There is no base_url: the document has only a basePath, and the rest comes from its URL.
 	g := giteaTools{gitea, harness.Run(t, gitea.Keys()+fmt.Sprintf("openapi: {spec: %q}", spec)), gjson.Parse(document)}
 	t.Run("reads", g.reads)
 	t.Run("writes", g.writes)
