@@ -1,13 +1,13 @@
 package openapi
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"time"
 
 	"github.com/attache-mcp/attache/compose"
@@ -16,6 +16,9 @@ import (
 )
 
 const fetchTimeout = 30 * time.Second
+
+// startsAsJSON goes by the text, since servers give documents all sorts of media types.
+var startsAsJSON = regexp.MustCompile(`^\x{feff}?\s*\{\s*"`).Match
 
 // Serve implements source.Served for a document at a URL. A file's tools are declared by Complete.
 func (s *Settings) Serve(ctx context.Context, env *compose.Env, options source.Options) compose.Server {
@@ -83,7 +86,7 @@ func (s *Settings) fetch(ctx context.Context, env *compose.Env) (file config.Fil
 	}
 	from = &url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: request.URL.Path}
 	file = config.File{Name: env.Tree.Secrets.Hide(from.String()), Path: "document.yaml", Data: data}
-	if bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \t\r\n"), []byte("{")) {
+	if startsAsJSON(data) {
 		file.Path = "document.json" // which chooses the parser
 	}
 	return file, from, nil
