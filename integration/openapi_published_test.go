@@ -58,6 +58,12 @@ paths:
     put:
       operationId: upload
       requestBody: {content: {multipart/form-data: {schema: {properties: {link: {type: object}}}, encoding: {link: {style: deepObject}}}}}
+  /avatar:
+    put:
+      operationId: avatar
+      requestBody:
+        content:
+          multipart/form-data: {schema: {properties: {f: {format: binary}}}, encoding: {f: {contentType: "image/png, image/jpeg"}}}
 components:
   mediaTypes: {Copy: {schema: {properties: {to: *text}}}}
 `
@@ -91,6 +97,8 @@ func TestOpenAPIAsVendorsWriteIt(t *testing.T) {
 		{"v_charges", `{"expand":["a","b"]}`, "GET /charges?expand%5B0%5D=a&expand%5B1%5D=b "},
 		{"v_charges", `{}`, "GET /charges "},
 		{"v_charge", `{"card":{"nets":["x"]},"iban":"i","other_fields":{"z":1}}`, "card%5Bnets%5D%5B0%5D=x&iban=i&z=1"},
+		{"v_avatar", `{"f":"aGk="}`, "Content-Type: image/png\r\n"},
+		{"v_avatar", `{"f":"aGk=","f_content_type":"image/jpeg"}`, "Content-Type: image/jpeg\r\n"},
 		{"v_upload", `{"link":{"create":true}}`, "name=\"link[create]\"\r\n\r\ntrue\r\n"},
 	} {
 		if reply := gateway.Call(t, c[0], c[1]); reply.IsError() || reply.Get("error") != "" {

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/native"
 )
 
 // addFormBody adds a form's fields, or else the form as one argument.
@@ -104,8 +105,25 @@ func (b *builder) addFile(p parameter, source config.Data) field {
 	content := field{key: "base64", value: b.argument(p, schema), required: p.required}
 	filename := parameter{in: p.in, name: p.name + "_filename", description: "The file name to send with " + p.name + "."}
 	file := fields{{key: "filename", value: b.argument(filename, typed(at, "string"))}, content}
-	if mediaType := essence(cmp.Or(p.mediaType, text(source, "contentMediaType"))); mediaType != "" && !strings.Contains(mediaType, "*") {
-		file.literal("content_type", mediaType)
+	offered := cmp.Or(p.mediaType, text(source, "contentMediaType"))
+	switch plain := essence(offered); {
+	case plain != "" && !strings.ContainsAny(offered, "*,"):
+		file.literal("content_type", plain)
+	case strings.ContainsAny(offered, "*,") && !b.former:
+		file = append(file, b.addFileType(p, offered))
 	}
 	return field{key: p.name, written: file.mapping(at)}
+}
+
+// addFileType lets the caller choose among a file's media types, which are a list such as "image/png, image/*".
+func (b *builder) addFileType(file parameter, offered string) field {
+	p := parameter{in: file.in, name: file.name + "_content_type", description: "The media type of " + file.name + ": " + offered + "."}
+	for mediaType := range strings.SplitSeq(offered, ",") {
+		if fallback := essence(mediaType); fallback != "" && !strings.Contains(fallback, "*") {
+			p.description += " Default: " + fallback + "."
+			chosen := maybe(b.argument(p, typed(b.op.Pos, "string")))
+			return field{key: "content_type", value: chosen + ".orValue(" + native.Quote(fallback) + ")", required: true}
+		}
+	}
+	return field{key: "content_type", value: b.argument(p, typed(b.op.Pos, "string"))}
 }

@@ -23,7 +23,7 @@ func (d *document) parts(schema config.Data, keywords ...string) []config.Data {
 			return
 		}
 		seen[schema.Pos] = schema.Pos != config.Pos{}
-		all = append(all, schema)
+		all = append(all, d.withoutStrayType(schema))
 		if ref, ok := refOf(schema); ok {
 			target, _ := d.follow(ref)
 			visit(target)
@@ -36,6 +36,17 @@ func (d *document) parts(schema config.Data, keywords ...string) []config.Data {
 	}
 	visit(schema)
 	return all
+}
+
+// withoutStrayType drops a type beside a $ref whose target has one. Before 3.1 it means nothing, and
+// where the two differ no value could have both.
+func (d *document) withoutStrayType(schema config.Data) config.Data {
+	ref, ok := refOf(schema)
+	if !ok || !get(schema, "type").IsSet() || d.former || text(d.root, "openapi") >= "3.1" || typesOf(d.targetOf(ref)) == nil {
+		return schema
+	}
+	schema.Members = slices.DeleteFunc(slices.Clone(schema.Members), func(member config.Entry[config.Data]) bool { return member.Key.Value == "type" })
+	return schema
 }
 
 // branches returns a list's schemas, or the one schema.

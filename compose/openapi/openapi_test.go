@@ -56,6 +56,7 @@ func TestInputSchemas(t *testing.T) {
 		{written: "true", want: `{}`},
 		{written: "{type: integer, default: 30}", want: `{"type":"integer","description":"(default: 30)"}`},
 		{written: "{$ref: '#/components/schemas/Id', description: Mine.}", want: `{"type":"string","description":"Mine."}`},
+		{written: "{$ref: '#/components/schemas/Id', type: object}", want: `{"type":"string","description":"An id."}`},
 		{written: "{allOf: [{type: string}], nullable: true}", want: `{"anyOf":[{"allOf":[{"type":"string"}]},{"type":"null"}]}`},
 		{written: "{required: [id, z], properties: {z: {}, id: {readOnly: true}, a: {}}}", want: `{"required":["z"],"properties":{"z":{},"a":{}}}`},
 		{written: "{$ref: '#/components/schemas/Node'}", want: node, defs: `{"Node":` + node + `}`},

@@ -102,7 +102,7 @@ func (s *schemas) convert(schema config.Data, needed uses, open bool) (*yaml.Nod
 		if err != nil || len(schema.Members) == 1 {
 			return target, err
 		}
-		return s.beside(schema, target, needed)
+		return s.beside(s.withoutStrayType(schema), target, needed)
 	}
 	if err := s.keywords(schema, out, needed); err != nil {
 		return nil, err
