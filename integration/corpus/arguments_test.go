@@ -82,7 +82,9 @@ func parametersOf(path string, item *openapi3.PathItem, declared *openapi3.Opera
 		same := func(other *openapi3.Parameter) bool {
 			return other.In == p.In && (other.Name == p.Name || p.In == "header" && strings.EqualFold(other.Name, p.Name))
 		}
-		if !slices.ContainsFunc(all, same) {
+		if at := slices.IndexFunc(all, same); at >= 0 {
+			all[at] = p
+		} else if p.Name != "" {
 			all = append(all, p)
 		}
 	}
@@ -127,12 +129,14 @@ func (c *checker) intend(op operation, item *openapi3.PathItem, declared *openap
 		}
 		want.parameters = append(want.parameters, parameterValue{p, value})
 	}
-	want.dropClashingMembers()
+	if err := want.dropClashingMembers(); err != nil {
+		return nil, err
+	}
 	if declared.RequestBody == nil || len(declared.RequestBody.Value.Content) == 0 {
 		return want, nil
 	}
 	content := declared.RequestBody.Value.Content
-	mediaType := slices.MinFunc(slices.Sorted(maps.Keys(content)), func(a, b string) int { return cmp.Compare(encodingOf(a), encodingOf(b)) })
+	mediaType := chooseMediaType(content)
 	media := cmp.Or(content[mediaType], &openapi3.MediaType{})
 	want.encoding, want.bodySchema = encodingOf(mediaType), cmp.Or(schemaOf(media.Schema), &openapi3.Schema{})
 	want.styles = media.Encoding
@@ -154,9 +158,21 @@ func (c *checker) intend(op operation, item *openapi3.PathItem, declared *openap
 	return want, nil
 }
 
+// chooseMediaType returns the one that a tool uses. A list has no field names, and so cannot be a form.
+func chooseMediaType(content openapi3.Content) string {
+	rank := func(mediaType string) encoding {
+		way, media := encodingOf(mediaType), cmp.Or(content[mediaType], &openapi3.MediaType{})
+		if schema := schemaOf(media.Schema); (way == asForm || way == asMultipart) && schema != nil && schema.Type.Is("array") {
+			return asBytes + 1
+		}
+		return way
+	}
+	return slices.MinFunc(slices.Sorted(maps.Keys(content)), func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
+}
+
 // dropClashingMembers leaves out each optional object that would explode into a key that the query
 // already has. No API could tell the two apart, and attache refuses to send them.
-func (want *intent) dropClashingMembers() {
+func (want *intent) dropClashingMembers() error {
 	taken := map[string]bool{}
 	for _, p := range want.parameters {
 		taken[p.Name] = taken[p.Name] || p.In == "query"
@@ -168,18 +184,22 @@ func (want *intent) dropClashingMembers() {
 				continue
 			}
 			for name := range members {
-				if taken[name] && name != p.Name && !required {
+				if taken[name] && name != p.Name {
+					if required {
+						return fmt.Errorf("the parameter %s, whose %s clashes", p.Name, name)
+					}
 					want.parameters[i].value = nil
 				}
 				taken[name] = true
 			}
 		}
 	}
+	return nil
 }
 
 // keepsDelimiters is true of a parameter whose slashes its publisher wants sent as they are.
 func (c *checker) keepsDelimiters(p *openapi3.Parameter) bool {
-	google := p.In == "path" && c.model.Info.Extensions["x-providerName"] == "googleapis.com"
+	google := p.In == "path" && len(c.model.Servers) > 0 && strings.Contains(c.model.Servers[0].URL, ".googleapis.com")
 	return google || p.AllowReserved || p.Extensions["x-ms-skip-url-encoding"] == true || p.Extensions["x-multi-segment"] == true
 }
 
@@ -251,6 +271,9 @@ func (want *intent) arguments(listed map[string]gjson.Result) map[string]any {
 	}
 	for _, member := range slices.Sorted(maps.Keys(members)) {
 		name := names.name("body", member)
+		if propertyOf(want.bodySchema, member) == nil && propertyOf(want.bodySchema, name) != nil {
+			name = member // a slip, which naming it as an argument would mend
+		}
 		arguments[name] = members[member]
 		if property := propertyOf(want.bodySchema, member); want.encoding == asMultipart && property != nil && (isFile(property) || isFile(schemaOf(property.Items))) {
 			arguments[name] = inBase64(members[member], listed[name])
