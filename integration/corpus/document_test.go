@@ -97,7 +97,10 @@ type checker struct {
 
 func checkDocument(path string) *result {
 	ctx := context.Background()
-	operations := operationsOf(must(os.ReadFile(path)))
+	var operations []operation
+	if *calls { // or this copy of the document would count as attache's memory
+		operations = operationsOf(must(os.ReadFile(path)))
+	}
 	c := &checker{result: &result{Operations: len(operations)}, upstream: &upstream{}}
 	folder := must(os.MkdirTemp("", "corpus"))
 	defer os.RemoveAll(folder)

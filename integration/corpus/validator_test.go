@@ -123,22 +123,26 @@ func (c *checker) pathValues(op operation, want *intent, sent *http.Request) (ma
 	literals := pathVariable.Split("/"+strings.TrimPrefix(template, "/"), -1)
 	names := pathVariable.FindAllStringSubmatch(template, -1)
 	pattern := regexp.QuoteMeta(normalPath(literals[0]))
+	variables, given := map[string]string{}, map[string]string{}
 	for i, name := range names {
 		p := want.parameters[slices.IndexFunc(want.parameters, func(p parameterValue) bool { return p.Name == name[1] })]
-		anything := "[^/]+"
+		expected, anything := normalPath(url.PathEscape(spell(p.value))), "[^/]+"
 		if c.keepsDelimiters(p.Parameter) {
-			anything = ".+"
+			given[name[1]] = spell(p.value)
+			expected, anything = strings.Trim(strings.ReplaceAll(expected, "%2F", "/"), "/"), ".+"
 		}
 		// The value that was given comes first, since {id}{extension} can be split in many ways.
-		pattern += "(" + regexp.QuoteMeta(normalPath(url.PathEscape(spell(p.value)))) + "|" + anything + ")" + regexp.QuoteMeta(normalPath(literals[i+1]))
+		pattern += "(" + regexp.QuoteMeta(expected) + "|" + anything + ")" + regexp.QuoteMeta(normalPath(literals[i+1]))
 	}
 	values := regexp.MustCompile("^" + pattern + "$").FindStringSubmatch(normalPath(sent.URL.EscapedPath()))
 	if sent.Method != op.method || values == nil {
 		return nil, fmt.Errorf("%s %s is not the operation's method and path", sent.Method, sent.URL.EscapedPath())
 	}
-	variables := map[string]string{}
 	for i, name := range names {
 		variables[name[1]] = strings.NewReplacer("%2F", "/", "%25", "%").Replace(values[i+1])
+		if whole, ok := given[name[1]]; ok && strings.Trim(whole, "/") == variables[name[1]] {
+			variables[name[1]] = whole // the slash at its end is the path's own
+		}
 	}
 	return variables, nil
 }
