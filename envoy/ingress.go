@@ -80,7 +80,7 @@ func (c *Config) ProcessorFilter(peer bool) *hcmv3.HttpFilter {
 		},
 	}
 	if peer {
-		settings.RequestAttributes = []string{metadata.PeerURI, metadata.PeerDNS, metadata.PeerSubject}
+		settings.RequestAttributes = []string{metadata.PeerURI, metadata.PeerDNS, metadata.PeerSubject, metadata.PeerDigest}
 	}
 	return httpFilter(ProcessorFilterName, settings)
 }

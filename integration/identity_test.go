@@ -1,10 +1,12 @@
 package integration
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -180,7 +182,10 @@ func TestIdentityOfThePeer(t *testing.T) {
 	t.Parallel()
 	const peer = "spiffe://cluster.local/agent"
 	authority := testtool.NewAuthority(t)
-	server := authority.Issue(t, "127.0.0.1")
+	server, agent, issuer := authority.Issue(t, "127.0.0.1"), authority.Issue(t, peer), harness.NewIssuer(t)
+	digest := sha256.Sum256(agent.TLS.Certificate[0])
+	plain := issuer.Token(harness.Claims{"sub": "ada"})
+	bound := issuer.Token(harness.Claims{"sub": "ada", "cnf": map[string]string{"x5t#S256": base64.RawURLEncoding.EncodeToString(digest[:])}})
 	for _, envoy := range harness.Envoys {
 		gateway := harness.Setup{Command: harness.Command{Envoy: envoy}, Files: harness.Files{
 			"cert.pem": server.CertPEM, "key.pem": server.KeyPEM, "ca.pem": authority.CertPEM,
@@ -193,10 +198,21 @@ func TestIdentityOfThePeer(t *testing.T) {
 			}}
 			return client
 		}
-		presenting(authority.Issue(t, peer)).Call(t, "who", "").ExpectText(t, peer)
+		presenting(agent).Call(t, "who", "").ExpectText(t, peer)
 		stranger := presenting(testtool.NewAuthority(t).Issue(t, "spiffe://cluster.local/admin"))
 		if reply, err := stranger.Try(stranger.NewRequest(t.Context(), "1", "tools/list", "")); err == nil {
 			t.Errorf("Envoy %s: a certificate from another authority got %s", envoy, reply)
 		}
+
+		file := strings.Replace(contentOf(t, filepath.Join(gateway.Dir, harness.ToolFile)), "endpoint: {", "endpoint: {auth: "+issuer.Auth()+", ", 1)
+		if !gateway.Reload(t, harness.Files{harness.ToolFile: file}) {
+			t.Fatal("the reload was refused")
+		}
+		other := func(token string) harness.Reply {
+			return presenting(authority.Issue(t, peer)).As(token).Call(t, "who", "")
+		}
+		gateway.Await(t, "a token that is not bound is taken", func() bool { return other(plain).Status == http.StatusOK })
+		presenting(agent).As(bound).Call(t, "who", "").ExpectText(t, peer)
+		harness.ExpectContains(t, other(bound).Header.Get("WWW-Authenticate"), "bound to a client certificate")
 	}
 }

@@ -74,6 +74,7 @@ func TestProvidersTokens(t *testing.T) {
 			{ada(entra, harness.Claims{"nonce": "n", "roles": []string{"Admin"}}), "an ID token"},
 			{ada(entra, harness.Claims{"typ": "ID"}), "an ID token"},
 			{ada(google, harness.Claims{"cnf": map[string]string{"jkt": "k"}}), "DPoP"},
+			{ada(google, harness.Claims{"cnf": map[string]string{"x5t#S256": ""}}), "client certificate"},
 			{ada(google, harness.Claims{"iss": "stranger"}), "not valid"},
 			{"made-up", "not valid"}, {"old", "expired"}, {"foreign", "another issuer"},
 			{"refresh", "not an access token"}, {"bound", "DPoP"}, {"no-audience", "another audience"},

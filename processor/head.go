@@ -38,7 +38,6 @@ func readHead(ctx context.Context, first *extprocv3.ProcessingRequest) *transpor
 	fields := first.GetRequestHeaders().GetHeaders().GetHeaders()
 	head := &transport.Head{
 		Header: make(map[string]string, len(fields)),
-		Peer:   peer(first),
 		Span: func(name string) string {
 			return strings.Join(grpcmetadata.ValueFromIncomingContext(ctx, name), ",")
 		},
@@ -68,6 +67,7 @@ func readHead(ctx context.Context, first *extprocv3.ProcessingRequest) *transpor
 	if forwardedAsHTTPS(head.Header) {
 		head.Scheme = "https"
 	}
+	readPeer(first, head)
 	readVerdict(first, head)
 	return head
 }
@@ -103,9 +103,10 @@ func readVerdict(first *extprocv3.ProcessingRequest, head *transport.Head) {
 	}
 }
 
-func peer(first *extprocv3.ProcessingRequest) string {
+func readPeer(first *extprocv3.ProcessingRequest, head *transport.Head) {
 	attributes := first.GetAttributes()[attributesNamespace].GetFields()
-	return cmp.Or(
+	head.PeerDigest = attributes[metadata.PeerDigest].GetStringValue()
+	head.Peer = cmp.Or(
 		attributes[metadata.PeerURI].GetStringValue(),
 		attributes[metadata.PeerDNS].GetStringValue(),
 		attributes[metadata.PeerSubject].GetStringValue(),

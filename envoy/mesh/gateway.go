@@ -131,7 +131,7 @@ func (g EnvoyGateway) addProcessor(m *manifest, port int) {
 		)),
 		"processingMode", m.Map("request", m.Map(
 			"body", "FullDuplexStreamed",
-			"attributes", []string{metadata.PeerURI, metadata.PeerDNS, metadata.PeerSubject},
+			"attributes", []string{metadata.PeerURI, metadata.PeerDNS, metadata.PeerSubject, metadata.PeerDigest},
 		)),
 		"metadata", m.Map("accessibleNamespaces", []string{metadata.JWTNamespace}, "writableNamespaces", []string{metadata.Namespace}),
 		"statusOnError", http.StatusServiceUnavailable,

@@ -42,5 +42,8 @@ const (
 	PeerSubject = "connection.subject_peer_certificate"
 )
 
+// PeerDigest is the request attribute with the SHA-256 of the peer's certificate, in hex.
+const PeerDigest = "connection.sha256_peer_certificate_digest"
+
 // ForwardedProtoHeader holds X-Forwarded-Proto as it reached attache's own listener.
 const ForwardedProtoHeader = "x-attache-forwarded-proto"

@@ -9,8 +9,8 @@ type Head struct {
 	// cookies by semicolons.
 	Header map[string]string
 
-	// Peer is the connection's verified mTLS identity.
-	Peer string
+	// Peer is the connection's verified mTLS identity, and PeerDigest the SHA-256 of its certificate, in hex.
+	Peer, PeerDigest string
 	// Claims holds the payload of each token whose signature Envoy verified, with numbers as
 	// float64. TokenFault is why Envoy rejected a token, where it says.
 	Claims     []map[string]any

@@ -71,9 +71,13 @@ func (a *Authenticator) Identify(head *transport.Head) (caller *compose.Caller, 
 	if caller, expiry, err = a.identify(head); err != nil {
 		return nil, expiry, err
 	}
-	if a != nil {
-		caller.Scopes = a.auth.WithImplied(caller.Scopes)
+	if a == nil {
+		return caller, expiry, nil
 	}
+	if err := checkCertificate(caller.Claims, head.PeerDigest); err != nil {
+		return nil, expiry, err
+	}
+	caller.Scopes = a.auth.WithImplied(caller.Scopes)
 	return caller, expiry, nil
 }
 

@@ -1,6 +1,8 @@
 package identity
 
 import (
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -96,6 +98,19 @@ func accept(caller *compose.Caller, claims jsontext.Value, issuer *config.JWT) e
 	// Callers with no name would share their quotas, sessions and tasks, even with an mTLS peer, which may be a proxy.
 	if caller.SetClaims(claims, issuer); caller.Subject == "" {
 		return fmt.Errorf("the token has no %s claim", issuer.SubjectClaim.Or("sub"))
+	}
+	return nil
+}
+
+// checkCertificate refuses a token that is bound to another certificate than the connection's (RFC 8705).
+func checkCertificate(claims jsontext.Value, peerDigest string) error {
+	bound := rawjson.Get(claims, "cnf", "x5t#S256")
+	if bound == nil {
+		return nil
+	}
+	digest, _ := hex.DecodeString(peerDigest) // Envoy writes it
+	if len(digest) == 0 || rawjson.Text(bound) != base64.RawURLEncoding.EncodeToString(digest) {
+		return errors.New("the token is bound to a client certificate that this connection did not present")
 	}
 	return nil
 }
