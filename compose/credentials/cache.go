@@ -136,7 +136,7 @@ func (c *cache) get(ctx context.Context, key string, call *compose.Call, from *s
 // fetch runs under the cache's own context, since the call that began it may end before the others that wait.
 func (c *cache) fetch(key string, from *service, r *compose.Request) (*Grant, error) {
 	grant, err := from.grant(c.ctx, r)
-	c.report(from.env, r, err)
+	c.report(from, r, err)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

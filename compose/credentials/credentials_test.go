@@ -14,11 +14,13 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/internal/config/configtest"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/lease"
 )
 
@@ -339,6 +341,26 @@ func TestWhatIsSentBecomesASecretOfTheCall(t *testing.T) {
 			if got := call.Secrets.Hide("Bearer west " + text); got != "Bearer west ${credentials}" {
 				t.Errorf("%s: got %q", block, got)
 			}
+		}
+	}
+}
+
+func TestOneCallersRefusalIsNoFaultOfTheSource(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		block, code string
+		want        health.State
+	}{
+		{exchange, "invalid_grant", health.Unknown}, {exchange, "invalid_request", health.Unknown},
+		{exchange, "invalid_client", health.Failing}, {exchange, "invalid_scope", health.Failing}, {shared, "invalid_grant", health.Failing},
+	} {
+		env := load(t, c.block, &service{handle: func(w http.ResponseWriter, _ *http.Request, _ int32) {
+			http.Error(w, `{"error":"`+c.code+`"}`, http.StatusBadRequest)
+		}})
+		env.Health = health.New(zap.NewNop(), env.Tree.Secrets.Hide)
+		_, err := credentials.New(t.Context(), env).Headers(t.Context(), &compose.Call{Caller: ada})
+		if got := env.Health.Status(health.Credentials, env.Name()).State; err == nil || got != c.want {
+			t.Errorf("%s, %s: %v, and the source is %s", c.block, c.code, err, got)
 		}
 	}
 }

@@ -19,18 +19,24 @@ func (c *Credentials) addHealth(env *compose.Env) *health.Part {
 		if _, missing := errors.AsType[*MissingError](err); missing {
 			return fmt.Errorf("it acts for each caller, whom --as and --token give: %w", err)
 		}
+		if _, refused := errors.AsType[*oauthclient.Refusal](err); refused {
+			c.cache.health.Report(oauthclient.Explain(err)) // here, the caller is the one to try it with
+		}
 		return err
 	})
 }
 
-// report records how a fetch went. That one caller has no credential is no fault of the source's.
-func (c *cache) report(env *compose.Env, r *compose.Request, err error) {
+// report records how a fetch went. That one caller has no credential, or is refused one, is no fault of the source's.
+func (c *cache) report(from *service, r *compose.Request, err error) {
 	if _, missing := errors.AsType[*MissingError](err); missing {
 		return
 	}
 	explained := oauthclient.Explain(err)
-	c.health.Report(explained, &r.Secrets)
-	if _, refused := errors.AsType[*oauthclient.Refusal](err); refused {
-		env.Log.Warn("a credential was refused", zap.String("call_id", r.ID), zap.String("reason", fmt.Sprintf("%.1000s", r.Secrets.Hide(explained.Error()))))
+	refusal, refused := errors.AsType[*oauthclient.Refusal](err)
+	if !refused || !from.PerCaller || !refusal.RejectsGrant() {
+		c.health.Report(explained, &r.Secrets)
+	}
+	if refused {
+		from.env.Log.Warn("a credential was refused", zap.String("call_id", r.ID), zap.String("reason", fmt.Sprintf("%.1000s", r.Secrets.Hide(explained.Error()))))
 	}
 }

@@ -70,6 +70,13 @@ func (r *Refusal) RejectsClient() bool {
 	return r.status == http.StatusUnauthorized || r.code == "invalid_client"
 }
 
+// RejectsGrant reports whether the endpoint turns down the token that it was shown, or its user.
+// RFC 8693 says invalid_request for that.
+func (r *Refusal) RejectsGrant() bool {
+	return !r.Busy() && !r.RejectsClient() &&
+		slices.Contains([]string{"invalid_grant", "invalid_request", "access_denied", "interaction_required", "consent_required"}, r.code)
+}
+
 // mayConcernClient is generous, since endpoints say "no client" with 200, 400 or 403, and in words of their own.
 func (r *Refusal) mayConcernClient() bool {
 	return r.RejectsClient() || !r.Busy() && !slices.Contains(otherCodes, r.code)
