@@ -80,3 +80,15 @@ func TestChildSettingsThatWouldDoNothing(t *testing.T) {
 		{"upstream: {command: [x], env: {A: '${result.encoded}'}}\ncredentials: {basic: {username: u, password: p}, headers: {a: b}}", "headers has no effect"},
 	})
 }
+
+func TestABusyChildThatIsOutOfDateCountsTowardsTheLimit(t *testing.T) {
+	t.Parallel()
+	f := childFixture(t, "answers", "  max_children: 1\n  env: {TEAM: '${?principal.claims.team}'}\n")
+	f.awaitChildOf("ann")
+	waited := make(chan string)
+	go func() { waited <- f.do("ann", "say so, and wait for another", compose.Mute{}) }()
+	testtool.Eventually(t, "ann's child is busy", func() bool { return strings.Contains(f.logged(), "waiting for another") })
+	expectIn(t, textOf(f.invoke("ann", func(r *compose.Request) { r.Caller.Claims = []byte(`{"team":"red"}`) })), "max_children: 1")
+	f.do("ann", "release the other", compose.Mute{})
+	expect(t, "ann's call", <-waited, "released")
+}
