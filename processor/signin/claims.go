@@ -53,6 +53,12 @@ func (s *server) caller(g *grant) *compose.Caller {
 	return caller
 }
 
+// Caller returns the caller that a user with these claims at the provider becomes, with all the scopes that they may have.
+func Caller(endpoint *config.Endpoint, subject string, claims jsontext.Value) *compose.Caller {
+	s := &server{endpoint: endpoint, settings: endpoint.SignIn(), issuer: endpoint.Auth.JWT[0]}
+	return s.caller(&grant{User: user{Subject: subject, Claims: claims}})
+}
+
 // accessToken signs a JWT in the profile of RFC 9068.
 func (s *server) accessToken(g *grant, scopes []string) (string, error) {
 	now := time.Now()

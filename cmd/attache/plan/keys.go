@@ -12,7 +12,7 @@ import (
 // some other way. A change to any other key counts as opening, so that a new one cannot be overlooked.
 var understood = map[reflect.Type][]string{
 	reflect.TypeFor[config.Endpoint](): {"listen", "path", "public_url", "tls", "auth", "state", "stats", "discovery", "pinned", "search_tool", "call_tool", "page_size", "limits"},
-	reflect.TypeFor[config.Auth]():     {"jwt", "tokens"},
+	reflect.TypeFor[config.Auth]():     {"jwt", "tokens", "sign_in"},
 	reflect.TypeFor[config.Server](): {
 		"name", "version", "instructions", "status", "ttl", "timeout", "scopes", "scope", "egress", "tools", "resources", "prompts",
 		"mounts", "filters", "extensions", "endpoint", "strict_arguments",
@@ -25,7 +25,7 @@ var understood = map[reflect.Type][]string{
 // effects spares the keys that are known to work one way only.
 var effects = map[string]effect{
 	"audit": restricts, "response": restricts,
-	"allowed_origins": permits, "list_unscoped": permits, "toolsets": permits, "console": permits, "sign_in": permits,
+	"allowed_origins": permits, "list_unscoped": permits, "toolsets": permits, "console": permits,
 }
 
 // otherKeys returns a fact for each key of a struct that is set and not understood. path goes before its name.
@@ -49,7 +49,7 @@ func otherKeys[T any](server, path string, keys *T) (facts []fact) {
 
 // settings are the keys of the endpoint, the servers and the mounts that plan does not interpret.
 func (s *side) settings() []fact {
-	facts := slices.Concat(otherKeys("", "endpoint.", s.Endpoint), otherKeys("", "endpoint.auth.", s.Endpoint.Auth))
+	facts := slices.Concat(otherKeys("", "endpoint.", s.Endpoint), otherKeys("", "endpoint.auth.", s.Endpoint.Auth), s.signIn())
 	if s.Endpoint.UsesDiscovery(config.DiscoveryCode) {
 		facts = append(facts, newFact("", "code mode", permits))
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/filters"
 	"github.com/attache-mcp/attache/filters/rule"
@@ -40,23 +42,8 @@ func personas(before, after *side) []persona {
 			return &compose.Caller{}
 		}})
 	}
-	everyone := traits{}.persona()
-	everyone.label, everyone.within = "any caller with a JWT", []string{"anyone"}
-	all = append(all, everyone)
-
 	selected := slices.Concat(before.selected(), after.selected())
-	for _, one := range selected {
-		all = append(all, one.persona("anyone", everyone.label))
-	}
-	// The first rule that matches decides, so a caller who matches two can fare unlike either.
-	paired := selected[:min(len(selected), maxPaired)]
-	for i, first := range paired {
-		for _, second := range paired[:i] {
-			if both := first.and(second); both != nil {
-				all = append(all, both.persona("anyone", everyone.label, first.label(), second.label()))
-			}
-		}
-	}
+	all = slices.Concat(all, combinations(selected, traits.holder), users(before, after, selected))
 	for _, s := range []*side{before, after} {
 		for _, token := range s.staticTokens() {
 			all = append(all, tokenPersona(token.Sub.Value))
@@ -67,6 +54,32 @@ func personas(before, after *side) []persona {
 		defer func() { seen[p.label] = true }()
 		return seen[p.label]
 	})
+}
+
+// combinations returns the persona of no traits, of each of those selected, and of each pair.
+func combinations(selected []traits, personaOf func(traits) persona) (all []persona) {
+	add := func(t traits, broader ...traits) {
+		p := personaOf(t)
+		p.within = []string{"anyone"}
+		for _, b := range broader {
+			p.within = append(p.within, personaOf(b).label)
+		}
+		all = append(all, p)
+	}
+	add(traits{})
+	for _, one := range selected {
+		add(one, traits{})
+	}
+	// The first rule that matches decides, so a caller who matches two can fare unlike either.
+	paired := selected[:min(len(selected), maxPaired)]
+	for i, first := range paired {
+		for _, second := range paired[:i] {
+			if both := first.and(second); both != nil {
+				add(both, traits{}, first, second)
+			}
+		}
+	}
+	return all
 }
 
 func (s *side) staticTokens() []*config.StaticToken {
@@ -129,15 +142,18 @@ func (t traits) and(other traits) traits {
 	return both
 }
 
-func (t traits) label() string {
+func (t traits) label(none, prefix string) string {
+	if len(t) == 0 {
+		return none
+	}
 	var parts []string
 	for _, field := range slices.Sorted(maps.Keys(t)) {
 		parts = append(parts, field+" "+strings.Join(t[field], " and "))
 	}
-	return "callers with " + strings.Join(parts, ", ")
+	return prefix + strings.Join(parts, ", ")
 }
 
-func (t traits) persona(within ...string) persona {
+func (t traits) claims() jsontext.Value {
 	var claims rawjson.Object
 	for field, values := range t {
 		if len(values) == 1 {
@@ -146,7 +162,12 @@ func (t traits) persona(within ...string) persona {
 			claims = claims.With(field, rawjson.Strings(values))
 		}
 	}
-	return persona{label: t.label(), within: within, caller: func(s *side) *compose.Caller {
+	return claims.JSON()
+}
+
+// holder is someone whose JWT says these things.
+func (t traits) holder() persona {
+	return persona{label: t.label("any caller with a JWT", "callers with "), caller: func(s *side) *compose.Caller {
 		caller := &compose.Caller{Peer: strings.Join(t["peer"], "")}
 		switch auth := s.Endpoint.Auth; {
 		case auth == nil:
@@ -154,7 +175,7 @@ func (t traits) persona(within ...string) persona {
 		case len(auth.JWT) == 0:
 			return nil
 		}
-		caller.Subject, caller.Scopes, caller.Claims = strings.Join(t["sub"], ""), t["scope"], claims.JSON()
+		caller.Subject, caller.Scopes, caller.Claims = strings.Join(t["sub"], ""), t["scope"], t.claims()
 		return caller
 	}}
 }

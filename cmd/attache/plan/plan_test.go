@@ -20,8 +20,15 @@ const (
 
 func rules(list string) string { return jwt + twoOf + "filters: [rbac: {rules: [" + list + "]}]\n" }
 
+func signIn(keys string) string {
+	return "tools: [{name: get, static: 1}, {name: refund, static: 1, scope: write}]\n" +
+		"endpoint: {public_url: 'https://example.com/mcp', state: {key: a-key-that-only-these-tests-ever-use}, " +
+		"auth: {sign_in: {issuer: 'https://id.example.com', client_id: c, " + keys + "}}}\n"
+}
+
 func TestCompare(t *testing.T) {
 	const support, trainee = "{principals: {role: support}, allow: '*'}", "{principals: {role: trainee}, allow: get}"
+	const finance, forStaff = "grants: {principals: {groups: finance}, scopes: write}", "filters: [rbac: {rules: {principals: {groups: staff}, allow: get}}]"
 	for name, test := range map[string]struct{ before, after, want, gates string }{
 		"nothing": {twoOf, "# a comment\n" + twoOf, "", ""},
 		"tools come and go": {
@@ -49,6 +56,19 @@ func TestCompare(t *testing.T) {
 			jwt + "tools: {name: get, static: 1, scope: write}",
 			strings.Replace(jwt, "auth: {", "auth: {implied_scopes: {read: write}, ", 1) + "tools: {name: get, static: 1, scope: write}",
 			"! the static token of ci: gains get|! this file: endpoint.auth.implied_scopes added", "access",
+		},
+		"a new grant": {
+			signIn(""), signIn(finance), "! users with groups finance: gains refund|! this file: the grant of write to users with groups finance added", "access",
+		},
+		"a grant for everyone": {
+			signIn(finance), signIn("grants: {scopes: write}"), "! any user who signs in: gains refund|" +
+				"this file: the grant of write to users with groups finance removed|! this file: the grant of write to any user who signs in added", "access",
+		},
+		"a grant goes": {
+			signIn(finance), signIn(""), "users with groups finance: loses refund|this file: the grant of write to users with groups finance removed", "",
+		},
+		"a claim that is now carried": {
+			signIn("") + forStaff, signIn("claims: groups") + forStaff, "! users with groups staff: gains get|! this file: endpoint.auth.sign_in changed", "access",
 		},
 		"no more authentication": {
 			jwt + twoOf, twoOf,
