@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/display"
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/logging"
@@ -46,7 +47,7 @@ func (c *doctorCommand) Run(ctx context.Context, log *logging.Log) error {
 	}
 	report.OK = !slices.ContainsFunc(findings, func(part health.Finding) bool { return part.State == health.Failing })
 	for _, part := range findings {
-		report.Parts = append(report.Parts, diagnosis{part, fix(part.Status)})
+		report.Parts = append(report.Parts, diagnosis{part, fix(part.Status, tree.Endpoint.SignIn())})
 	}
 	if c.JSON {
 		err = printJSON(report)
@@ -97,14 +98,19 @@ var fixByKind = map[health.Kind]string{
 }
 
 // fix says what to do about a part that fails.
-func fix(part health.Status) string {
+func fix(part health.Status, signIn *config.SignIn) string {
 	unreached, isOutbound := errors.AsType[*outbound.Error](part.Cause)
 	_, refused := errors.AsType[*oauthclient.Refusal](part.Cause)
+	isProvider := signIn != nil && part.Kind == health.Issuer && part.Name == signIn.Issuer.Value
 	switch {
 	case part.State != health.Failing:
 		return ""
+	case isProvider && isOutbound && (unreached.Fault == outbound.FaultDenied || unreached.Fault == outbound.FaultPrivate):
+		return "Add the host to sign_in.egress.hosts, with allow_private: true if it is internal."
 	case isOutbound:
 		return fixByFault[unreached.Fault]
+	case isProvider:
+		return "Check that sign_in.issuer is exactly the issuer that the provider's /.well-known/openid-configuration names."
 	case refused && part.Kind == health.Issuer:
 		return "Check introspection's URL, client and secret, and that the client may introspect tokens."
 	case errors.Is(part.Cause, exec.ErrNotFound):
