@@ -120,6 +120,13 @@ func (r *signInRig) expectRefuses(t *testing.T, reply harness.Reply, code, reaso
 	r.expectAudited(t, reason)
 }
 
+// expectEnded wants neither of a sign-in's tokens to work.
+func (r *signInRig) expectEnded(t *testing.T, tokens harness.Reply) {
+	t.Helper()
+	r.expectRefuses(t, r.client.Refresh(t, tokens, nil), "invalid_grant", "was revoked")
+	harness.ExpectContains(t, r.As(tokens.Field("access_token")).Call(t, "who", "{}").Header.Get("WWW-Authenticate"), "invalid_token", "revoked")
+}
+
 func expectStatus(t *testing.T, reply harness.Reply, want int) harness.Reply {
 	t.Helper()
 	if reply.Status != want {
@@ -153,20 +160,23 @@ func TestSignIn(t *testing.T) {
 		r.caFile, strings.TrimPrefix(r.documents, "https://"))
 	r.Gateway = harness.RunPublic(t, r.file(t, stateInMemory, egress))
 	r.client = r.Register(t, "Editor")
+	t.Run("the first refusals are counted", r.stats)
 	// The numbers are the sections of RFC 9700.
 	for name, test := range map[string]func(*testing.T){
 		"discovery": r.discovery, "claims and scopes": r.claimsAndScopes, "refresh": r.refresh, "revocation": r.revocation,
 		"metadata documents": r.metadataDocuments, "client secrets": r.clientSecrets, "pages": r.pages, "floods": r.floods,
-		"2.1 and 4.8 weaker flows":         r.weakerFlows,
-		"4.1 redirect URIs":                r.redirectURIs,
-		"4.2, 4.3, 4.12 and 4.16 leaks":    r.leaks,
-		"4.4 and 4.7 mix-up and CSRF":      r.forgedAnswers,
-		"4.5 code injection":               r.codeInjection,
-		"4.5 and 4.6 ID tokens":            r.idTokens,
-		"4.9 and 4.10 misplaced tokens":    r.misplacedTokens,
-		"4.11 and 4.15 strangers' clients": r.strangersClients,
-		"4.13 forwarded headers":           r.forwardedHeaders,
-		"4.14 refresh tokens":              r.refreshTokens,
+		"2.1, 2.4, 4.6 and 4.8 weaker flows": r.weakerFlows,
+		"4.1 redirect URIs":                  r.redirectURIs,
+		"4.2, 4.3, 4.12 and 4.16 leaks":      r.leaks,
+		"4.4 and 4.7 mix-up and CSRF":        r.forgedAnswers,
+		"4.5 code injection":                 r.codeInjection,
+		"4.5.3.2 ID tokens":                  r.idTokens,
+		"4.9 and 4.10 misplaced tokens":      r.misplacedTokens,
+		"4.11 open redirection":              r.openRedirection,
+		"4.15 and the confused deputy":       r.strangersClients,
+		"2.6 and 4.17 other origins":         r.otherOrigins,
+		"4.13 forwarded headers":             r.forwardedHeaders,
+		"4.14 refresh tokens":                r.refreshTokens,
 	} {
 		t.Run(name, test)
 	}
@@ -175,6 +185,15 @@ func TestSignIn(t *testing.T) {
 		if strings.Contains(r.Logs()+r.audit(t), secret) {
 			t.Errorf("%q is in a log", secret)
 		}
+	}
+}
+
+func (r *signInRig) stats(t *testing.T) {
+	browser := harness.NewBrowser(t, "ana")
+	r.client.Redeem(t, r.client.Code(t, browser, nil), url.Values{"code_verifier": nil})
+	browser.Post(r.Origin()+"/attache/sign-out", nil)
+	for _, filter := range []string{"sign_in", "csrf"} {
+		r.ExpectStat(t, 1, "envoy_attache_refusals", "server=shop", "filter="+filter)
 	}
 }
 
@@ -253,9 +272,18 @@ func (r *signInRig) revocation(t *testing.T) {
 	for _, kind := range []string{"refresh_token", "access_token"} {
 		tokens := r.client.Tokens(t, harness.NewBrowser(t, "ana"), nil)
 		r.expectRefuses(t, revoke(tokens.Field(kind), "another"), "invalid_grant", "another client_id")
+		r.As(tokens.Field("access_token")).Call(t, "who", "{}").ExpectText(t, "ana")
 		expectStatus(t, revoke(tokens.Field(kind), r.client.ID), http.StatusOK)
-		r.expectRefuses(t, r.client.Refresh(t, tokens, nil), "invalid_grant", "was revoked")
+		r.expectEnded(t, tokens)
 	}
+	// On the accounts page, only the client's own user can end it.
+	owner, other := harness.NewBrowser(t, "owner"), harness.NewBrowser(t, "other")
+	tokens, page := r.client.Tokens(t, owner, nil), r.Origin()+"/attache/accounts"
+	r.client.Tokens(t, other, nil)
+	other.Press(other.Get(page), "Disconnect", url.Values{"client": {tokenClaims(tokens).Get("sid").Str}})
+	r.As(tokens.Field("access_token")).Call(t, "who", "{}").ExpectText(t, "owner")
+	owner.Press(owner.Get(page), "Disconnect", nil)
+	r.expectEnded(t, tokens)
 	expectStatus(t, revoke("unknown", r.client.ID), http.StatusOK)
 }
 
@@ -341,6 +369,7 @@ func (r *signInRig) weakerFlows(t *testing.T) {
 		{url.Values{"code_challenge_method": {"plain"}}, "must use PKCE"},
 		{url.Values{"code_challenge_method": nil}, "must use PKCE"},
 		{url.Values{"response_type": {"token"}}, "response_type=code"},
+		{url.Values{"response_type": {"code token"}}, "response_type=code"},
 		{url.Values{"redirect_uri": {harness.RedirectURI, "https://evil.example.com/"}}, "given twice"},
 		{url.Values{"state": {strings.Repeat("x", 4000)}}, "too long"},
 		{url.Values{"client_id": {r.client.ID[1:]}}, "not registered here"},
@@ -426,6 +455,7 @@ func (r *signInRig) forgedAnswers(t *testing.T) {
 	r.expectPageRefuses(t, victim.Get(withParameter(r.answerOfProvider(victim), "state", "wrong")), "belongs to another browser")
 	r.expectPageRefuses(t, victim.Get(withParameter(r.answerOfProvider(victim), "iss", r.issuer.URL)), "another issuer")
 	r.expectPageRefuses(t, victim.Get(withParameter(r.answerOfProvider(victim), "iss")), "another issuer")
+	r.expectPageRefuses(t, victim.Get(withParameter(r.answerOfProvider(victim), "iss", r.issuer.URL)+"&error=access_denied"), "another issuer")
 	answer := r.answerOfProvider(victim).String()
 	victim.Get(answer)
 	r.expectPageRefuses(t, victim.Get(answer), "This sign-in has ended")
@@ -459,7 +489,7 @@ func (r *signInRig) codeInjection(t *testing.T) {
 	}
 	tokens := expectStatus(t, r.client.Redeem(t, code, nil), http.StatusOK)
 	r.expectRefuses(t, r.client.Redeem(t, code, nil), "invalid_grant", "code was already used")
-	r.expectRefuses(t, r.client.Refresh(t, tokens, nil), "invalid_grant", "was revoked")
+	r.expectEnded(t, tokens)
 }
 
 func (r *signInRig) idTokens(t *testing.T) {
@@ -512,6 +542,56 @@ func (r *signInRig) misplacedTokens(t *testing.T) {
 	}
 }
 
+var linkBack = regexp.MustCompile(`href="([^"]*)">go back`)
+
+func (r *signInRig) openRedirection(t *testing.T) {
+	browser := harness.NewBrowser(t, "ana")
+	for uri, atOnce := range map[string]bool{harness.RedirectURI: false, "editor://mcp/callback": false, "http://localhost:1/callback": true} {
+		id := r.PostOAuth(t, "register", fmt.Sprintf(`{"redirect_uris":[%q]}`, uri)).Field("client_id")
+		open := func(name, value string) harness.Page {
+			return browser.Get(r.client.AuthorizeURL(url.Values{"client_id": {id}, "redirect_uri": {uri}, name: {value}}))
+		}
+		for code, page := range map[string]harness.Page{
+			"invalid_request": open("code_challenge_method", "plain"), "unsupported_response_type": open("response_type", "token"),
+			"invalid_target": open("resource", "https://evil.example.com/"), "access_denied": browser.Press(open("prompt", "none"), "Deny", nil),
+		} {
+			answer := page.Header.Get("Location")
+			if (answer != "") != atOnce {
+				t.Errorf("%s, %s: HTTP %d to %q", uri, code, page.Status, answer)
+			}
+			if link := linkBack.FindStringSubmatch(page.HTML); link != nil {
+				answer = html.UnescapeString(link[1])
+			}
+			harness.ExpectContains(t, answer, uri+"?error="+code+"&", "iss="+url.QueryEscape(r.Origin()), "state=the+state")
+		}
+	}
+	unregistered := browser.Get(r.client.AuthorizeURL(url.Values{"redirect_uri": {"http://localhost:1/"}, "response_type": {"token"}}))
+	if r.expectPageRefuses(t, unregistered, "redirect_uri is not one"); linkBack.MatchString(unregistered.HTML) {
+		t.Error("the page links to a URI that is not registered")
+	}
+
+	// A form that finds its user signed out leads back to the page that it was on, if that is attache's.
+	_, form := browser.Get(r.client.AuthorizeURL(nil)).Form(t, "Allow")
+	browser.Header.Set("Referer", "https://evil.example.com//evil.example.com/")
+	if page := browser.Post(r.Origin()+"/attache/accounts", form); page.URL.String() != r.Origin()+"/attache/" {
+		t.Errorf("sign-in led to %s and on to %s", page.URL, page.Location())
+	}
+}
+
+func (r *signInRig) otherOrigins(t *testing.T) {
+	browser := harness.NewBrowser(t, "ana")
+	browser.Header.Set("Origin", "https://evil.example.com")
+	for address, want := range map[string]string{
+		r.client.AuthorizeURL(nil): "", r.Origin() + "/attache/accounts": "", r.Origin() + "/attache/oauth/jwks": "*",
+	} {
+		if header := browser.Get(address).Header; header.Get("Access-Control-Allow-Origin") != want || header.Get("Access-Control-Allow-Credentials") != "" {
+			t.Errorf("%s has the headers %v", address, header)
+		}
+	}
+	// Whatever way a client asks to be answered, its code goes only to its redirect URI.
+	r.client.Code(t, harness.NewBrowser(t, "ana"), url.Values{"response_mode": {"web_message"}})
+}
+
 func (r *signInRig) strangersClients(t *testing.T) {
 	// A user who is signed in, and has allowed a client of the same name, is still asked.
 	browser, name := harness.NewBrowser(t, "ana"), `<script>alert("Editor")</script>`
@@ -523,8 +603,8 @@ func (r *signInRig) strangersClients(t *testing.T) {
 	if strings.Contains(consent.HTML, "<script") {
 		t.Errorf("the name became markup: %s", consent.HTML)
 	}
-	if answer := browser.Press(consent, "Deny", nil).Location().Query(); answer.Get("error") != "access_denied" || answer.Get("iss") != r.Origin() || answer.Has("code") {
-		t.Errorf("a client that was denied was told %v", answer)
+	if cookies := fmt.Sprint(consent.Header.Values("Set-Cookie")); strings.Contains(cookies, "sign-in") {
+		t.Errorf("a sign-in began before consent: %s", cookies)
 	}
 	if chosen := r.PostOAuth(t, "register", `{"client_id":"ana","redirect_uris":["`+harness.RedirectURI+`"]}`); len(chosen.Field("client_id")) < 40 {
 		t.Errorf("a client chose its id: %s", chosen)
@@ -546,7 +626,7 @@ func (r *signInRig) refreshTokens(t *testing.T) {
 	second := expectStatus(t, r.client.Refresh(t, first, nil), http.StatusOK)
 	r.As(second.Field("access_token")).Call(t, "who", "{}").ExpectText(t, "ana")
 	r.expectRefuses(t, r.client.Refresh(t, first, nil), "invalid_grant", "refresh token was already used")
-	r.expectRefuses(t, r.client.Refresh(t, second, nil), "invalid_grant", "was revoked")
+	r.expectEnded(t, second)
 }
 
 func (r *signInRig) newKey(t *testing.T) {
@@ -612,6 +692,14 @@ func TestSignInOnTwoReplicas(t *testing.T) {
 	for _, replica := range cluster.Replicas {
 		replica.As(tokens.Field("access_token")).Call(t, "who", "{}").ExpectText(t, "ana")
 	}
+
+	revoked := client.Tokens(t, browser, nil).Field("access_token")
+	cluster.PostOAuth(t, "revoke", url.Values{"token": {revoked}, "client_id": {client.ID}}.Encode())
+	for _, replica := range cluster.Replicas {
+		expectStatus(t, replica.As(revoked).Call(t, "who", "{}"), http.StatusUnauthorized)
+	}
+	cluster.Redis.Stop()
+	cluster.As(tokens.Field("access_token")).Call(t, "who", "{}").ExpectText(t, "ana")
 }
 
 // TestSignInBehindAnotherEnvoy also has the default egress rules, and a short token_lifetime.
@@ -654,4 +742,11 @@ func TestSignInBehindAnotherEnvoy(t *testing.T) {
 	r.Await(t, "the browser of a disabled user is out", func() bool {
 		return strings.Contains(browser.Get(r.Origin()+"/attache/").Text(), "did not sign you in")
 	})
+}
+
+func TestDoctorSaysWhatToFixOfAProvider(t *testing.T) {
+	t.Parallel()
+	file := fmt.Sprintf("endpoint: {public_url: 'http://localhost/mcp', state: %s, auth: {sign_in: %s}}", stateInMemory, harness.SignInKeys(harness.NewProvider(t).URL+"/"))
+	out := harness.Attache(t, harness.Files{harness.ToolFile: file}.Write(t), "doctor", harness.ToolFile)
+	harness.ExpectContains(t, out.Stdout, "FAILING  issuer", "Check that sign_in.issuer")
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/attache-mcp/attache/processor/endpoint/identity"
 	"github.com/attache-mcp/attache/processor/endpoint/session"
 	"github.com/attache-mcp/attache/processor/endpoint/subscription"
+	"github.com/attache-mcp/attache/processor/signin"
 	"github.com/attache-mcp/attache/processor/transport"
 )
 
@@ -113,6 +114,9 @@ func (x *exchange) checkOrigin() *response {
 
 func (x *exchange) authenticate() *response {
 	caller, expiry, err := x.gen.auth.Identify(x.head)
+	if err == nil && signin.HasEnded(x.connected, x.gen.Endpoint, x.endpoint.store, caller) {
+		err = errors.New("the token has been revoked")
+	}
 	if err != nil {
 		status, header := x.gen.resource.Challenge(x.head, err)
 		return x.refuseCaller(status, header, "auth", err.Error())

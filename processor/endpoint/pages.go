@@ -5,6 +5,7 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/processor/accounts"
 	"github.com/attache-mcp/attache/processor/signin"
+	"github.com/attache-mcp/attache/processor/transport"
 	"github.com/attache-mcp/attache/processor/web"
 )
 
@@ -21,7 +22,7 @@ func (e *Endpoint) pageRoutes(g *generation) []route {
 	site := &web.Site{Snapshot: g.Snapshot, Name: g.outline.Name, Store: e.store, Keys: g.keys, Log: e.log, Health: e.health, Transport: e.transport}
 	serve := handler(site.Assemble(features))
 	servePages := func(x *exchange) {
-		x.connected = web.WithBearer(x.connected, x.bearer)
+		x.connected = web.WithRefusalCounter(web.WithBearer(x.connected, x.bearer), x.countRefusal)
 		serve(x)
 	}
 	return []route{{path: config.PagesPath, prefix: true, serve: servePages}, {path: config.AuthorizationMetadataPath, serve: servePages}}
@@ -34,4 +35,8 @@ func (x *exchange) bearer() *compose.Caller {
 		return nil
 	}
 	return x.caller
+}
+
+func (x *exchange) countRefusal(server, filter string) {
+	x.out.Count(func(s *transport.Stats) { s.RefusedBy, s.Filter = server, filter })
 }

@@ -41,9 +41,6 @@ type authorization struct {
 
 // authorize asks the user's consent, each time and before the provider is visited, since the
 // provider would remember its consent to attache and give it to any client.
-//
-// It shows a fault and does not redirect with it. Anyone can register a redirect URI, so that would
-// make this an open redirector.
 func (s *server) authorize(v *web.Visit) error {
 	query, err := url.ParseQuery(v.URL.RawQuery)
 	if err != nil || !utf8.ValidString(query.Get("state")) || repeats(query) {
@@ -60,19 +57,20 @@ func (s *server) authorize(v *web.Visit) error {
 	if len(c.RedirectURIs) == 1 {
 		a.RedirectURI = cmp.Or(a.RedirectURI, c.RedirectURIs[0])
 	}
-	if a.Toolset, err = s.toolsetOf(v, query["resource"]); err != nil {
-		return err
-	}
+	toolset, served := s.toolsetOf(query["resource"])
+	a.Toolset = toolset
 	sealed := sealJSON(s.site.Keys, a, pendingLifetime, sealedRequest)
 	switch {
 	case !c.allowsRedirect(a.RedirectURI):
 		return refuse(v, "invalid_request", "The client's redirect_uri is not one that it has registered, so you were not sent there.")
-	case query.Get("response_type") != "code":
-		return refuse(v, "unsupported_response_type", "The client must ask for response_type=code.")
-	case query.Get("code_challenge_method") != "S256" || !challengeForm.MatchString(a.Challenge):
-		return refuse(v, "invalid_request", "The client must use PKCE, with a code_challenge and code_challenge_method=S256.")
 	case len(sealed) > maxSealedRequest:
 		return refuse(v, "invalid_request", "The client's state, client_id and redirect_uri are too long together. They may have about 2,500 bytes.")
+	case !served:
+		return s.turnDown(v, a, "invalid_target", s.otherResource())
+	case query.Get("response_type") != "code":
+		return s.turnDown(v, a, "unsupported_response_type", "The client must ask for response_type=code.")
+	case query.Get("code_challenge_method") != "S256" || !challengeForm.MatchString(a.Challenge):
+		return s.turnDown(v, a, "invalid_request", "The client must use PKCE, with a code_challenge and code_challenge_method=S256.")
 	}
 	where, local := destination(a.RedirectURI)
 	return v.Render(http.StatusOK, consentPage, fmt.Sprintf("Allow “%s” to use %s?", a.ClientName, s.site.Name), map[string]any{
@@ -87,27 +85,9 @@ func (s *server) consent(v *web.Visit) error {
 	case err != nil:
 		return refuse(v, "invalid_request", "This request has expired. Start again from your client.")
 	case v.PostFormValue("decision") == "deny":
-		return s.deny(v, a, "The user did not allow this client.")
+		return s.turnDown(v, a, "access_denied", "The user did not allow this client.")
 	}
 	return s.visitProvider(v, pending{Authorization: a})
-}
-
-func (s *server) deny(v *web.Visit, a *authorization, reason string) error {
-	_ = refuse(v, "access_denied", reason) // for its record
-	return s.answerClient(v, a, url.Values{"error": {"access_denied"}, "error_description": {reason}})
-}
-
-// answerClient names the issuer, so that a client of several can tell whose code it has (RFC 9207).
-func (s *server) answerClient(v *web.Visit, a *authorization, answer url.Values) error {
-	answer.Set("iss", s.endpoint.Origin())
-	if a.State != "" {
-		answer.Set("state", a.State)
-	}
-	separator := "?"
-	if strings.Contains(a.RedirectURI, "?") {
-		separator = "&"
-	}
-	return v.Redirect(a.RedirectURI + separator + answer.Encode())
 }
 
 // repeats reports whether a parameter is given twice, which only resource may be.
@@ -122,20 +102,24 @@ func repeats(parameters url.Values) bool {
 
 // toolsetOf returns the toolset that resources name (RFC 8707). It is "" for the whole endpoint, which
 // is also what none, or several, stand for.
-func (s *server) toolsetOf(v *web.Visit, resources []string) (string, error) {
+func (s *server) toolsetOf(resources []string) (toolset string, served bool) {
 	var named []string
 	for _, resource := range resources {
 		toolsets := append(s.endpoint.ToolsetNames(), "")
 		at := slices.IndexFunc(toolsets, func(toolset string) bool { return sameURL(resource, s.resource(toolset)) })
 		if at < 0 {
-			return "", refuse(v, "invalid_target", fmt.Sprintf("The client asked for a token for another resource. This server is %s.", s.resource("")))
+			return "", false
 		}
 		named = append(named, toolsets[at])
 	}
 	if len(distinct(named)) != 1 {
-		return "", nil
+		return "", true
 	}
-	return named[0], nil
+	return named[0], true
+}
+
+func (s *server) otherResource() string {
+	return fmt.Sprintf("The client asked for a token for another resource. This server is %s.", s.resource(""))
 }
 
 func (s *server) resource(toolset string) string {

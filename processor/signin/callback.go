@@ -57,14 +57,22 @@ func (s *server) callback(v *web.Visit) error {
 		return refuse(v, "invalid_request", "This sign-in has ended, or its state belongs to another browser. Start it again.")
 	}
 	v.SetCookie(pendingCookie+state, "", 0)
+	// An error counts only from the provider too.
+	sent, err := s.provider.sent(v.Context(), query)
+	if err != nil {
+		return err
+	}
+	if !sent {
+		return refuse(v, "access_denied", "You were not signed in, because the answer came from another issuer than the identity provider. Start again.")
+	}
 	if query.Has("error") {
 		reason := fmt.Sprintf("The identity provider did not sign you in: %.100s %.300s", query.Get("error"), query.Get("error_description"))
 		if p.Authorization != nil {
-			return s.deny(v, p.Authorization, reason)
+			return v.Redirect(s.errorURL(v, p.Authorization, "access_denied", reason))
 		}
 		return refuse(v, "access_denied", reason)
 	}
-	signedIn, err := s.provider.signIn(v.Context(), query, p.Nonce, p.Verifier)
+	signedIn, err := s.provider.signIn(v.Context(), query.Get("code"), p.Nonce, p.Verifier)
 	if refusal, refused := errors.AsType[providerRefusal](err); refused {
 		return refuse(v, "access_denied", fmt.Sprintf("You were not signed in, because %v. Start again.", refusal))
 	} else if err != nil {
@@ -86,5 +94,5 @@ func (s *server) callback(v *web.Visit) error {
 		v.SetCookie(sessionCookie, s.grants.ticket(g, sealedSession, sessionLifetime), sessionLifetime)
 		return v.Redirect(p.Page)
 	}
-	return s.answerClient(v, p.Authorization, url.Values{"code": {s.grants.ticket(g, sealedCode, codeLifetime)}})
+	return v.Redirect(s.answerURL(p.Authorization, url.Values{"code": {s.grants.ticket(g, sealedCode, codeLifetime)}}))
 }

@@ -147,17 +147,20 @@ func (p *provider) authorizeURL(ctx context.Context, state, nonce, verifier stri
 	return d.oauth.AuthCodeURL(state, options...), nil
 }
 
-// signIn redeems the code in the provider's answer.
-func (p *provider) signIn(ctx context.Context, answer url.Values, nonce, verifier string) (*user, error) {
+// sent reports whether a browser's answer can be the provider's (RFC 9207).
+func (p *provider) sent(ctx context.Context, answer url.Values) (bool, error) {
+	d, err := p.discover(ctx)
+	return err == nil && (answer.Get("iss") == p.settings.Issuer.Value || !answer.Has("iss") && !d.namesItself), err
+}
+
+// signIn redeems the provider's code.
+func (p *provider) signIn(ctx context.Context, code, nonce, verifier string) (*user, error) {
 	d, err := p.discover(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if (d.namesItself || answer.Has("iss")) && answer.Get("iss") != p.settings.Issuer.Value {
-		return nil, providerRefusal("the answer came from another issuer than the identity provider")
-	}
 	ctx = oidc.ClientContext(ctx, p.client)
-	token, err := d.oauth.Exchange(ctx, answer.Get("code"), oauth2.VerifierOption(verifier))
+	token, err := d.oauth.Exchange(ctx, code, oauth2.VerifierOption(verifier))
 	if err != nil {
 		return nil, tokenFailure(err)
 	}

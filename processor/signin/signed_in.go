@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor/web"
 )
 
@@ -39,7 +42,7 @@ func Clients(ctx context.Context, site *web.Site, caller *compose.Caller) ([]Cli
 	return clients, nil
 }
 
-// Revoke signs one of a signed-in user's clients out. The token that it holds lasts until it expires.
+// Revoke signs one of a signed-in user's clients out.
 func Revoke(ctx context.Context, site *web.Site, caller *compose.Caller, id string) error {
 	s := grants{site}
 	index := s.index(caller.Subject, false)
@@ -48,4 +51,14 @@ func Revoke(ctx context.Context, site *web.Site, caller *compose.Caller, id stri
 		return err
 	}
 	return s.remove(ctx, index, id)
+}
+
+// HasEnded reports whether a caller's token is of a sign-in that has ended since. While the store is
+// down it says no: the token is verified and short-lived, and calls that need no store are to go on.
+func HasEnded(ctx context.Context, endpoint *config.Endpoint, store state.Store, caller *compose.Caller) bool {
+	if endpoint.SignIn() == nil || rawjson.Text(caller.Claims, "iss") != endpoint.Origin() {
+		return false
+	}
+	stored, err := store.Get(ctx, grantKey(rawjson.Text(caller.Claims, "sid")))
+	return err == nil && stored == nil
 }

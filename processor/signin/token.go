@@ -26,8 +26,8 @@ func (s *server) token(v *web.Visit) error {
 	if err := parseForm(v); err != nil {
 		return err
 	}
-	if _, err := s.toolsetOf(v, v.PostForm["resource"]); err != nil {
-		return err
+	if _, served := s.toolsetOf(v.PostForm["resource"]); !served {
+		return refuse(v, "invalid_target", s.otherResource())
 	}
 	var g *grant
 	var err error

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -48,9 +49,19 @@ func (v *Visit) Refuse(filter string, status int, reason string) error {
 	return &Error{Status: status, Message: reason}
 }
 
-// Record writes a decision to the audit log. It fails only where that is fail_closed and cannot be written.
+type counterKey struct{}
+
+// WithRefusalCounter returns the context of a request whose denial count adds to the stats.
+func WithRefusalCounter(ctx context.Context, count func(server, filter string)) context.Context {
+	return context.WithValue(ctx, counterKey{}, count)
+}
+
+// Record writes a decision to the audit log, and counts a denial. It fails only where the log is fail_closed and cannot be written.
 func (v *Visit) Record(decision compose.Decision) error {
 	decision.Server = cmp.Or(decision.Server, v.site.Name)
+	if count, ok := v.Context().Value(counterKey{}).(func(string, string)); ok && decision.Verdict == compose.Deny {
+		count(decision.Server, decision.Filter)
+	}
 	return v.site.Snapshot.NewCall(cmp.Or(v.Caller, &compose.Caller{})).Warned(v.Method+" "+v.URL.Path, decision)
 }
 
