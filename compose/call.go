@@ -27,13 +27,23 @@ type Call struct {
 	Trace func(Event)
 	// Target is the component that the client's request reached, once it has been found.
 	Target *Component
+	// StandIn, where a command sets it, decides at once what would wait for an approver.
+	StandIn *StandIn
 
-	audit  func(*Request, Decision) error
-	onStep func(StepCall)
-	onEnd  []func(*Request, Ending)
+	parking Parking
+	audit   func(*Request, Decision) error
+	onStep  func(StepCall)
+	onEnd   []func(*Request, Ending)
 	// servers counts the call's requests in flight by their server. Shares.mu guards it.
 	servers     counts
 	lastRefusal atomic.Pointer[Refusal]
 	// offering is held while the client is shown a link.
 	offering sync.Mutex
+}
+
+// StandIn is an approver's answer, as a command or a test case gives it.
+type StandIn struct {
+	Approves bool
+	// Approver is who gives it. Nil stands for someone who may.
+	Approver *Caller
 }

@@ -22,7 +22,7 @@ func Invoke(ctx context.Context, server Server, r *Request, inspect func(*Compon
 		ctx, traffic = outbound.WithTraffic(ctx)
 	}
 	began := time.Now()
-	result, err := p.run(ctx, server)
+	result, err := p.runRounds(ctx, server)
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		refused := *r
 		refused.entry = p.request.entry
@@ -46,13 +46,21 @@ const maxNesting = 32
 // CallTool makes a step's call to a tool of server, as the same caller and on the same budget.
 // The step's name must tell it from every other call that this request makes.
 func (r *Request) CallTool(ctx context.Context, server Server, step, tool string, args jsontext.Value) (*Result, error) {
-	if strings.Count(r.Path, "/") >= maxNesting {
-		return nil, fmt.Errorf("tools call tools more than %d deep", maxNesting)
-	}
+	return invokeStep(ctx, server, r.stepRequest(step, tool, args))
+}
+
+func (r *Request) stepRequest(step, tool string, args jsontext.Value) *Request {
 	step += "/"
-	return Invoke(ctx, server, &Request{
+	return &Request{
 		Call: r.Call, Client: stepClient{r.Client, step},
 		Op: OpCall, Kind: Tool, Key: tool, Args: args,
 		Path: r.Path + step, entered: r.entered,
-	}, nil)
+	}
+}
+
+func invokeStep(ctx context.Context, server Server, r *Request) (*Result, error) {
+	if strings.Count(r.Path, "/") > maxNesting {
+		return nil, fmt.Errorf("tools call tools more than %d deep", maxNesting)
+	}
+	return Invoke(ctx, server, r, nil)
 }

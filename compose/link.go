@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -45,7 +46,7 @@ type Remediable interface {
 // It fails with a *LinkError if the client takes no links, the user declines or the time runs out.
 // Like Ask, it may suspend the call. It makes the call a task if the client takes those.
 func (r *Request) FollowLink(ctx context.Context, link Link) error {
-	if rawjson.Get(r.Client.Terms().Capabilities, "elicitation", "url").Kind() != '{' {
+	if !r.canFollow(link) {
 		return &LinkError{link.Message, link.URL}
 	}
 	if err := r.Client.Detach(ctx); err != nil {
@@ -61,6 +62,11 @@ func (r *Request) FollowLink(ctx context.Context, link Link) error {
 		}
 		return err
 	})
+}
+
+// canFollow is false for a link that is only a path, as it is without a public_url.
+func (r *Request) canFollow(link Link) bool {
+	return rawjson.Get(r.Client.Terms().Capabilities, "elicitation", "url").Kind() == '{' && !strings.HasPrefix(link.URL, "/")
 }
 
 // Wait is FollowLink for a page that reaches its reader some other way.

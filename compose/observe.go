@@ -25,6 +25,9 @@ type Decision struct {
 // Record writes a decision to the audit log and the trace. It fails, with a refusal, only where
 // the log is fail_closed and cannot be written.
 func (r *Request) Record(decision Decision) error {
+	if r.Previewed {
+		return nil
+	}
 	if r.Trace != nil {
 		r.Trace(Event{Kind: EventDecision, Path: r.Path, Time: time.Now(), Decision: decision})
 	}

@@ -35,6 +35,7 @@ func (p *pipeline) run(ctx context.Context, server Server) (*Result, error) {
 		return nil, err
 	}
 	defer p.returnShare()
+	p.resumeParked(ctx)
 	if err := p.prepareArguments(ctx, &p.request, p.route.Component); err != nil {
 		return nil, err
 	}

@@ -42,6 +42,9 @@ type Request struct {
 	// Path is empty in the client's own request. In a call made by a step it names the steps that
 	// led there, each followed by a slash, and is the same in every round.
 	Path string
+	// Group is set in a call made by an element of a for_each, and Previewed where Group.Preview only looks at one.
+	Group     *Group
+	Previewed bool
 
 	// entry is the component as the request first named it, which is how the audit log names it.
 	entry *Component

@@ -27,6 +27,8 @@ type Snapshot struct {
 	OnStep func(StepCall)
 	// Introspect is set where an issuer has introspection. It returns an active token's claims, or nil.
 	Introspect func(token string) (jsontext.Value, error)
+	// Parking is set where a call can end while it waits for a page.
+	Parking Parking
 	// OnEnd are each told of every request that has ended, a client's or a step's, before it is answered.
 	OnEnd []func(*Request, Ending)
 }
@@ -45,7 +47,7 @@ func (s *Snapshot) Toolset(name string) (*Snapshot, error) {
 
 // NewCall begins one request of a caller's.
 func (s *Snapshot) NewCall(caller *Caller) *Call {
-	call := &Call{ID: uuid.NewString(), Caller: caller, audit: s.Audit, onStep: s.OnStep, onEnd: s.OnEnd}
+	call := &Call{ID: uuid.NewString(), Caller: caller, audit: s.Audit, onStep: s.OnStep, onEnd: s.OnEnd, parking: s.Parking}
 	call.Budget.Limits = &s.Endpoint.Limits
 	call.Secrets.Parent = s.Secrets
 	call.Secrets.Add(caller.Token, "${principal.token}")

@@ -3,6 +3,7 @@ package compose
 import (
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,6 +17,8 @@ import (
 type InputRequired struct {
 	// Questions may be empty, which asks the client only to call again.
 	Questions rawjson.Object
+	// Waits suspends a call of any client, and never reaches it.
+	Waits []Wait
 }
 
 func (*InputRequired) Error() string { return "the call needs input from the client" }
@@ -37,7 +40,17 @@ func JoinSuspensions(errs []error) error {
 		if joined == nil {
 			joined = &InputRequired{}
 		}
-		joined.Questions = append(joined.Questions, input.Questions...)
+		// The elements of a Group may share one suspension.
+		for _, question := range input.Questions {
+			if joined.Questions.Get(question.Key) == nil {
+				joined.Questions = append(joined.Questions, question)
+			}
+		}
+		for _, wait := range input.Waits {
+			if !slices.ContainsFunc(joined.Waits, func(other Wait) bool { return other.Key == wait.Key }) {
+				joined.Waits = append(joined.Waits, wait)
+			}
+		}
 	}
 	if joined == nil {
 		return nil

@@ -44,7 +44,7 @@ var Kinds = []Kind{
 	{"content", "Finds secrets and personal data in arguments and results.", func() Settings { return &content.Settings{} }},
 	{"flow", "Stops a caller who has read untrusted content from sending data out.", func() Settings { return &flow.Settings{} }},
 	{"versions", "Holds each tool to the contract in a lockfile.", func() Settings { return &versions.Settings{} }},
-	{"approval", "Asks the person behind the client before a tool runs.", func() Settings { return &approval.Settings{} }},
+	{"approval", "Asks the caller, or someone else, before a tool runs.", func() Settings { return &approval.Settings{} }},
 	{"hook", "Runs a script before or after a request.", func() Settings { return &hook.Settings{} }},
 	{"webhook", "Asks an outside service before or after a call.", func() Settings { return &webhook.Settings{} }},
 	{"budget", "Replaces a large result with a preview, and keeps the rest for read_result.", func() Settings { return &budget.Settings{} }},

@@ -22,9 +22,10 @@ type callCommand struct {
 	Arguments jsonObject `arg:"" optional:"" help:"Its arguments, as a JSON object."`
 	toolsetFlag
 	callerFlags
-	Approve bool   `help:"Answer yes where a filter asks for approval. Default: no."`
-	Trace   bool   `help:"Draw the filters, steps and requests as a waterfall, on standard error."`
-	Record  string `placeholder:"CASES" help:"Append the call to this file as a test case."`
+	Approve  bool       `help:"Answer yes where a filter asks for approval. Default: no."`
+	Approver jsonObject `placeholder:"JSON" help:"Approve as the person with these claims, whom the filter's by must name."`
+	Trace    bool       `help:"Draw the filters, steps and requests as a waterfall, on standard error."`
+	Record   string     `placeholder:"CASES" help:"Append the call to this file as a test case."`
 	envoyFlag
 	jsonFlag
 }
@@ -55,7 +56,7 @@ func (c *callCommand) Run(ctx context.Context, log *logging.Log) (err error) {
 		if c.Trace {
 			call.Trace = waterfall.Add
 		}
-		request := trial.Request{Op: compose.OpCall, Key: c.Tool, Args: jsontext.Value(c.Arguments), Approve: c.Approve}
+		request := trial.Request{Op: compose.OpCall, Key: c.Tool, Args: jsontext.Value(c.Arguments), Approve: c.Approve || c.Approver != nil, Approver: jsontext.Value(c.Approver)}
 		reply := request.Run(ctx, loaded.Snapshot, call)
 		waterfall.Draw(os.Stderr, display.PaletteOf(os.Stderr), &call.Secrets)
 		failure := c.print(ctx, loaded, call, reply)

@@ -22,6 +22,7 @@ func (*checkCommand) Help() string { return example("attache check tools.yaml") 
 func (c *checkCommand) Run(ctx context.Context) error {
 	tree, problems := gateway.Check(ctx, c.File)
 	if !c.JSON && !problems.Failed() {
+		defer noteOwnApproval(tree)
 		defer noteUnlimited(tree)
 	}
 	if err := c.print(problems); err != nil || !problems.Failed() {
@@ -41,6 +42,13 @@ func noteUnlimited(tree *config.Tree) {
 	if names != nil {
 		fmt.Fprintf(os.Stderr, "note: Envoy allows any method and path on the hosts of %s; `requests: declared` under egress allows only what the tools send\n",
 			display.Line(strings.Join(names, ", "), lineWidth))
+	}
+}
+
+// noteOwnApproval points to by, where no approval has it.
+func noteOwnApproval(tree *config.Tree) {
+	if found := tree.Endpoint.Approvals; found.ByCaller != (config.Pos{}) && found.ByOthers == (config.Pos{}) {
+		fmt.Fprintf(os.Stderr, "note: callers approve their own calls at %s; `by: [{role: lead}]` there asks someone else\n", display.Text(found.ByCaller.String()))
 	}
 }
 

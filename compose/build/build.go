@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/approvals"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/outbound"
@@ -34,6 +35,9 @@ func Snapshot(ctx context.Context, options Options) *compose.Snapshot {
 	tree := options.Env.Tree
 	server, filters := options.server(ctx, tree.Root)
 	snapshot := &compose.Snapshot{Server: server, Endpoint: tree.Endpoint, Secrets: tree.Secrets, Filters: filters}
+	if tree.Endpoint.KeepsApprovals() {
+		snapshot.Parking = approvals.NewStore(options.Env.Store, tree.Endpoint)
+	}
 	options.addViews(snapshot)
 	return snapshot
 }

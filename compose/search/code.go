@@ -39,6 +39,7 @@ func (s *server) codeTools(root *config.Server) (finder, runner compose.Entry) {
 	runner = compose.Entry{Handle: s.runCode, Component: tool(root, RunCode, codeInput,
 		"Run the body of an async JavaScript function, e.g. `return (await tools.NAME({...})).length`. "+
 			"Failed calls throw. Promise.all runs calls at once. No imports, fetch or timers. Return only what you need.")}
+	runner.Indirect = true
 	return finder, runner
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/template"
 )
 
@@ -27,10 +28,18 @@ type Input struct {
 	// Name is the step's, or that of one element of its for_each.
 	Name string
 	Vars *template.Vars
+	// Group is set for an element of a for_each whose Action is a Grouper.
+	Group *compose.Group
 	// TextOnly says that the body is only passed on, as text.
 	TextOnly bool
 	// Repeating, where set, is to be told how many responses have come before each further one.
 	Repeating func(responses int)
+}
+
+// Grouper is an Action that calls a tool.
+type Grouper interface {
+	// Group returns the calls that a step's elements will make, for the workflow's request.
+	Group(workflow *compose.Request, step string, elements []Input) *compose.Group
 }
 
 // Timed is an Action that has a timeout, and perhaps retries or several responses, of its own.

@@ -79,7 +79,7 @@ func (r *Run) step(ctx context.Context, i int) error {
 		out.state = skipped
 		r.trace(compose.EventSkip, s.name, time.Now(), nil)
 	default:
-		err = r.perform(ctx, s, s.name, vars, out)
+		err = r.perform(ctx, s, Input{Name: s.name, Vars: vars}, out)
 		if err == nil {
 			break
 		}
@@ -129,7 +129,8 @@ func isFatal(ctx context.Context, err error) bool {
 }
 
 // perform does the work of a step or, under another name, of one of its elements.
-func (r *Run) perform(ctx context.Context, s *step, name string, vars *template.Vars, out *Outcome) (err error) {
+func (r *Run) perform(ctx context.Context, s *step, in Input, out *Outcome) (err error) {
+	name, vars := in.Name, in.Vars
 	if vars.Request.Trace != nil {
 		defer func(began time.Time) { r.trace(compose.EventStep, name, began, err) }(time.Now())
 	}
@@ -139,7 +140,7 @@ func (r *Run) perform(ctx context.Context, s *step, name string, vars *template.
 	case s.forEach != nil && name == s.name:
 		err = r.forEach(ctx, s, vars, out)
 	default:
-		in := Input{Name: name, Vars: vars, TextOnly: r.plan.implicit && r.plan.owner.TextOnly, Repeating: r.progress.repeating(name)}
+		in.TextOnly, in.Repeating = r.plan.implicit && r.plan.owner.TextOnly, r.progress.repeating(name)
 		err = s.action.Do(ctx, in, out)
 	}
 	if err == nil {
@@ -155,19 +156,26 @@ func (r *Run) forEach(ctx context.Context, s *step, vars *template.Vars, out *Ou
 	}
 	out.elements = make([]Outcome, len(items))
 	// Each is recalled before any runs, so that a failure can count those of earlier rounds.
-	for i := range items {
-		r.recall(elementName(s.name, i), &out.elements[i])
+	inputs := make([]Input, len(items))
+	for i, item := range items {
+		inputs[i] = Input{Name: elementName(s.name, i), Vars: new(*vars)}
+		inputs[i].Vars.Item, inputs[i].Vars.Index = item, i
+		r.recall(inputs[i].Name, &out.elements[i])
+	}
+	var group *compose.Group
+	if grouper, ok := s.action.(Grouper); ok {
+		group = grouper.Group(vars.Request, s.name, inputs)
 	}
 	err = schedule{waits: make([][]int, len(items)), width: s.concurrency}.run(ctx, func(ctx context.Context, i int) error {
 		if out.elements[i].state == succeeded {
 			return nil
 		}
-		name, vars := elementName(s.name, i), *vars
-		vars.Item, vars.Index = items[i], i
-		if err := r.perform(ctx, s, name, &vars, &out.elements[i]); err != nil {
+		in := inputs[i]
+		in.Group = group
+		if err := r.perform(ctx, s, in, &out.elements[i]); err != nil {
 			return fmt.Errorf("element %d: %w", i, err)
 		}
-		r.progress.ended(name, succeeded)
+		r.progress.ended(in.Name, succeeded)
 		return nil
 	})
 	bodies := make([]jsontext.Value, len(items))

@@ -34,6 +34,7 @@ const (
 	MCP
 	Now
 	Request
+	Approval
 	// Token is principal.token, which is only ever present where it is named.
 	Token
 )
@@ -48,7 +49,7 @@ const (
 	Rule = Tool | Server | MCP
 )
 
-var rootNames = [...]string{"args", "params", "steps", "item", "index", "response", "result", "principal", "call", "tool", "server", "mcp", "now", "request"}
+var rootNames = [...]string{"args", "params", "steps", "item", "index", "response", "result", "principal", "call", "tool", "server", "mcp", "now", "request", "approval"}
 
 // rootNamed returns the root of that name, or none.
 func rootNamed(name string) Roots {

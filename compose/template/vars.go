@@ -28,6 +28,7 @@ type Vars struct {
 	Index    int
 	Response rawjson.Object
 	Result   jsontext.Value
+	Approval rawjson.Object
 
 	Tool, Server string
 }
@@ -130,6 +131,8 @@ func (v *Vars) root(ctx context.Context, root Roots, e *expression) (whole jsont
 		whole = strconv.AppendInt(nil, int64(v.Index), 10)
 	case Response:
 		members = v.Response
+	case Approval:
+		members = v.Approval
 	case Result:
 		whole = or(v.Result, null)
 	case Principal:

@@ -1,4 +1,3 @@
-// Package approval asks the person behind a client before a tool runs.
 package approval
 
 import (
@@ -7,147 +6,154 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/approvals"
+	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
-	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-// Settings is the filter's own keys.
-type Settings struct {
-	Message config.Template `key:"message" doc:"The question. Default: the tool's name and its arguments."`
-}
-
-const (
-	// lifetime is how long a question may wait for its answer.
-	lifetime = 5 * time.Minute
-	// maxShown bounds the arguments that the default message quotes, in characters.
-	maxShown = 2000
-)
-
-var errExpired = rule.Violatef("the approval was not given within 5m")
+const notApproved = "the call was not approved"
 
 type approval struct {
 	*rule.Rule
 	message *template.Text
+	by      approvals.Selectors
+	within  config.Duration
+	notify  *rest.Call
+	store   *approvals.Store
 }
 
-// pending is a question that has been put. It travels in the call's memory, which the client
-// carries sealed and can present only once.
-type pending struct {
+// question is what is put to a person: one call, or those of a for_each.
+type question struct {
+	// request is whose client is asked, and whose memory has the note.
+	request *compose.Request
+	calls   []*compose.Use
+	note
+	// taken is the id of the pending approval that this round has used up, if any.
+	taken string
+}
+
+// note is how far a question has come. It travels in the call's memory, which is sealed and can be presented only once.
+type note struct {
 	// Key is random, so that a client cannot answer before it has been asked.
 	Key      string    `json:"key"`
 	Digest   []byte    `json:"digest"`
 	Asked    time.Time `json:"asked"`
 	Approved bool      `json:"approved"`
-}
-
-// Compile returns what the filter does.
-func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
-	if state := r.Env.Tree.Endpoint.State; len(state.Key) > 0 && !state.Redis.IsSet() && !state.File.IsSet() {
-		r.Env.Problems.Warnf(r.Pos, "with state.key but no state.redis, an approval can be used again on another replica or after a restart")
-	}
-	a := &approval{Rule: r, message: r.Text(s.Message, rule.BeforeCall)}
-	return rule.Behavior{Ops: []compose.Op{compose.OpCall}, Stages: compose.Stages{Gate: a.gate}, AppliesWhenUnsure: true}
+	// Pending is the id of the approval that it has become, if it has.
+	Pending string            `json:"pending,omitzero"`
+	Decider *approvals.Person `json:"decider,omitzero"`
 }
 
 func (a *approval) gate(ctx context.Context, u *compose.Use) error {
-	if a.Warns() && !u.Unsure {
+	onlyWarns := a.Warns() && !u.Unsure
+	switch {
+	case u.Request.Previewed:
+		u.Applied = !onlyWarns
+		return nil
+	case onlyWarns:
 		return rule.Violatef("the call needs approval")
 	}
-	err := a.obtain(ctx, u)
+	q, err := a.askGroup(ctx, u)
+	if q == nil {
+		q = &question{request: u.Request, calls: []*compose.Use{u}}
+		err = a.obtain(ctx, q)
+		u.Note = q.taken
+	}
+	if q.Decider != nil {
+		u.Decider = q.Decider.Caller()
+	} else if q.Approved { // the first release noted no decider
+		u.Decider = u.Request.Caller
+	}
 	if denial, ok := errors.AsType[*rule.Violation](err); ok {
 		return a.Refuse(denial) // once a person has been asked, their no stands in either mode
 	}
 	return err
 }
 
-func (a *approval) obtain(ctx context.Context, u *compose.Use) error {
-	question := pending{Key: "approval-" + rand.Text(), Digest: digest(u), Asked: time.Now()}
-	if note := u.Request.Recall(a.ID); note != nil {
-		now := question.Digest
-		question = pending{}
-		if err := json.Unmarshal(note, &question); err != nil {
-			return err
-		}
-		if !bytes.Equal(question.Digest, now) {
-			return rule.Violatef("the arguments are not the ones that were put for approval")
-		}
+// askGroup asks once for all the elements of a for_each. It returns no question for a call that must ask on its own.
+func (a *approval) askGroup(ctx context.Context, u *compose.Use) (*question, error) {
+	group := u.Request.Group
+	if group == nil || u.Request.Recall(a.ID) != nil && !u.Resumed() {
+		return nil, nil
 	}
-	if question.Approved {
-		u.Decider = u.Request.Caller
-		return nil
+	calls := compose.Once(group, a.ID+" calls", func() []*compose.Use { return group.Preview(ctx, u.Filter) })
+	isThis := func(call *compose.Use) bool {
+		return call.Request.Path == u.Request.Path && bytes.Equal(digest(call), digest(u))
 	}
-	deadline := question.Asked.Add(lifetime)
-	if time.Now().After(deadline) {
-		return errExpired
+	if len(calls) < 2 || !slices.ContainsFunc(calls, isThis) {
+		return nil, nil
 	}
-	if err := a.remember(u, question); err != nil {
-		return err
+	type outcome struct {
+		*question
+		err error
 	}
-	waiting, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	answers, err := u.Request.Client.Ask(waiting, rawjson.Object{{Key: question.Key, Value: a.elicitation(ctx, u)}})
-	switch {
-	case errors.Is(err, compose.ErrCannotAsk):
-		return rule.Violatef("the call needs approval, and this client cannot ask for it: it does not support elicitation")
-	case err != nil && ctx.Err() == nil && waiting.Err() != nil:
-		return errExpired
-	case err != nil:
-		return err
-	}
-	u.Decider = u.Request.Caller
-	if rawjson.Text(answers.Get(question.Key), "action") != "accept" {
-		return rule.Violatef("the call was not approved")
-	}
-	question.Approved = true
-	return a.remember(u, question)
+	shared := compose.Once(group, a.ID, func() outcome {
+		q := &question{request: group.Request(), calls: calls}
+		return outcome{q, a.obtain(ctx, q)}
+	})
+	return shared.question, shared.err
 }
 
-func (a *approval) remember(u *compose.Use, question pending) error {
-	note, err := json.Marshal(question)
-	u.Request.Remember(a.ID, note)
+// obtain returns nil once the question has been answered with yes, in this round or an earlier one.
+func (a *approval) obtain(ctx context.Context, q *question) error {
+	now := digest(q.calls...)
+	if noted := q.request.Recall(a.ID); noted == nil {
+		q.note = note{Key: "approval-" + rand.Text(), Digest: now, Asked: time.Now()}
+	} else if json.Unmarshal(noted, &q.note, approvals.AnyJSON) != nil || !bytes.Equal(q.Digest, now) {
+		q.note = note{}
+		return rule.Violatef("the arguments are not the ones that were put for approval")
+	}
+	if q.Approved {
+		return nil
+	}
+	err := a.ask(ctx, q)
+	q.Approved = err == nil
+	noted, _ := json.Marshal(q.note, approvals.AnyJSON) // every part is valid
+	q.request.Remember(a.ID, noted)
 	return err
 }
 
-// digest identifies a call by its tool and its exact arguments, in any key order.
-func digest(u *compose.Use) []byte {
-	call := rawjson.Array(rawjson.String(u.Component.Name), u.Args)
-	_ = call.Format(jsontext.ReorderRawObjects(true)) // it is valid
-	sum := sha256.Sum256(call)
-	return sum[:]
+func (a *approval) ask(ctx context.Context, q *question) error {
+	switch {
+	case a.by != nil && q.request.StandIn != nil:
+		return a.askStandIn(q)
+	case a.by != nil || q.Pending != "":
+		return a.askOnPage(ctx, q)
+	}
+	err := a.askClient(ctx, q)
+	if !errors.Is(err, compose.ErrCannotAsk) {
+		return err
+	}
+	if signIn := a.Env.Tree.Endpoint.SignIn(); signIn != nil && q.request.Caller.Issuer == signIn.Issuer.Value {
+		return a.askOnPage(ctx, q)
+	}
+	return rule.Violatef("the call needs approval, and this client cannot ask for it: it does not support elicitation")
 }
 
-// elicitation returns a form with no fields, which a client shows as a plain yes or no.
-func (a *approval) elicitation(ctx context.Context, u *compose.Use) jsontext.Value {
-	return rawjson.Object{
-		{Key: "method", Value: rawjson.String(mcp.MethodElicit)},
-		{Key: "params", Value: rawjson.Object{
-			{Key: "message", Value: rawjson.String(a.text(ctx, u))},
-			{Key: "requestedSchema", Value: jsontext.Value(`{"type":"object","properties":{}}`)},
-		}.JSON()},
-	}.JSON()
+// release keeps an approval for the next attempt where a later gate, such as a second approval, has stopped this one.
+func (a *approval) release(ctx context.Context, u *compose.Use) {
+	if u.Note != "" && a.store.GiveBack(ctx, u.Note) == nil {
+		u.Request.Remember(a.ID, rawjson.Set(u.Request.Recall(a.ID), jsontext.Value("false"), "approved"))
+	}
 }
 
-// text hides secrets, since an override or a hook may have put one in the arguments.
-func (a *approval) text(ctx context.Context, u *compose.Use) string {
-	if a.message != nil {
-		if text, err := a.message.Eval(ctx, rule.Vars(u)); err == nil {
-			return u.Request.Secrets.Hide(text)
-		}
+// digest identifies calls by their tool and their exact arguments, in any key order.
+func digest(calls ...*compose.Use) []byte {
+	sum := sha256.New()
+	for _, u := range calls {
+		call := rawjson.Array(rawjson.String(u.Component.Name), u.Args)
+		_ = call.Format(jsontext.ReorderRawObjects(true)) // it is valid
+		sum.Write(call)
 	}
-	args := string(u.Request.Secrets.HideJSON(u.Args))
-	shown := fmt.Sprintf("%.*s", maxShown, args)
-	if cut := len(args) - len(shown); cut > 0 {
-		shown += fmt.Sprintf("… (%d more bytes not shown)", cut)
-	}
-	return fmt.Sprintf("Allow %s with %s?", u.Component.Name, shown)
+	return sum.Sum(nil)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/attache-mcp/attache/compose"
@@ -72,7 +71,7 @@ func (q *quota) spend(ctx context.Context, u *compose.Use) error {
 		return err
 	}
 	if wait > 0 {
-		return rule.Violatef("the limit of %d per %s is reached; retry in %s", rate.max, short(rate.per), short((wait + time.Second - 1).Truncate(time.Second)))
+		return rule.Violatef("the limit of %d per %s is reached; retry in %s", rate.max, rule.Short(rate.per), rule.Short((wait + time.Second - 1).Truncate(time.Second)))
 	}
 	u.Note = key
 	return nil
@@ -98,9 +97,4 @@ func (q *quota) window(u *compose.Use) (*rate, string) {
 	rate := &q.rates[at]
 	return rate, q.ID + ":" + strconv.FormatInt(rate.per.Milliseconds(), 10) + ":" + u.Request.Op.String() + ":" +
 		strconv.Itoa(len(name)) + ":" + name + ":" + caller.ID()
-}
-
-// short writes a duration as a file would: 1m, not 1m0s.
-func short(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }

@@ -3,6 +3,8 @@ package rule
 import (
 	"context"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/script"
@@ -70,6 +72,11 @@ func (v *Violation) Error() string { return v.Reason }
 // Violatef returns a Violation that the caller is told of.
 func Violatef(format string, args ...any) error {
 	return &Violation{Reason: fmt.Sprintf(format, args...)}
+}
+
+// Short writes a duration as a file would: 1m, not 1m0s.
+func Short(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
 // Warns reports whether the filter is in the warn mode.

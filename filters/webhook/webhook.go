@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -28,10 +26,7 @@ type Settings struct {
 	Rewrite config.Shape    `key:"rewrite" doc:"The new arguments or result, as a template. Default: the answer's arguments or result, if it has any."`
 }
 
-const (
-	beforeCall     = "before_call"
-	defaultTimeout = 5 * time.Second
-)
+const beforeCall = "before_call"
 
 type webhook struct {
 	call    *rest.Call
@@ -42,19 +37,11 @@ type webhook struct {
 
 // Describe is for rule.Describe.
 func (s *Settings) Describe() rule.Info {
-	return rule.Info{Reaches: s.HTTP.Requests(s.defaults()), Rewrites: s.Event.Or(beforeCall) == beforeCall}
-}
-
-// defaults are the webhook's own, since the server's describe another API and may hold its keys.
-func (s *Settings) defaults() *rest.Defaults {
-	at := s.HTTP.Pos
-	defaults := &rest.Defaults{}
-	defaults.Method, defaults.Timeout = config.Text{Value: http.MethodPost, Pos: at}, config.Duration{Value: defaultTimeout, Pos: at}
-	return defaults
+	return rule.Info{Reaches: rule.ServiceReaches(s.HTTP), Rewrites: s.Event.Or(beforeCall) == beforeCall}
 }
 
 // description is the default body.
-func (s *Settings) description() config.Shape {
+func (s *Settings) description() [][2]string {
 	event := s.Event.Or(beforeCall)
 	members := [][2]string{
 		{"event", event}, {"call_id", "${call.id}"}, {"server", "${server}"}, {"tool", "${tool}"},
@@ -63,15 +50,7 @@ func (s *Settings) description() config.Shape {
 	if event != beforeCall {
 		members = append(members, [2]string{"result", "${result}"})
 	}
-	body := config.Data{Kind: config.Object, Pos: s.HTTP.Pos}
-	for _, member := range members {
-		body.Members = append(body.Members, config.Entry[config.Data]{Key: config.Text{Value: member[0]}, Value: s.text(member[1])})
-	}
-	return config.Shape{Data: body}
-}
-
-func (s *Settings) text(source string) config.Data {
-	return config.Data{Kind: config.String, Text: source, Pos: s.HTTP.Pos}
+	return members
 }
 
 // Compile returns what the filter does.
@@ -81,18 +60,14 @@ func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	if before {
 		roots, rewritten = rule.BeforeCall, "arguments"
 	}
-	r.Env.Tree.Check(r.Env.Server, s.HTTP)
-	request, at := *s.HTTP, s.HTTP.Pos
-	if !request.Body.IsSet() && !request.Form.IsSet() && !request.Multipart.IsSet() && !request.BodyBase64.IsSet() && request.Method.Value != http.MethodGet {
-		request.Body = s.description()
-	}
+	at := s.HTTP.Pos
 	if !s.Rewrite.IsSet() {
-		s.Rewrite.Data = s.text("${?response.body." + rewritten + "}")
+		s.Rewrite.Data = config.Data{Kind: config.String, Text: "${?response.body." + rewritten + "}", Pos: at}
 	}
 	r.Reads(at, [][]string{{"args"}}, roots) // the service may read any of them
 	answered := roots | template.Response
 	w := &webhook{
-		call:    rest.NewClient(r.Env, s.defaults(), nil).Compile(context.Background(), template.Scope{Roots: roots}, &request),
+		call:    r.Service(s.HTTP, roots, s.description()),
 		allow:   r.Condition(cmp.Or(s.Allow, config.Code{Source: "response.body.allow", Pos: at}), answered),
 		message: r.Text(cmp.Or(s.Message, config.Template{Source: "${response.body.reason}", Pos: at}), answered),
 		rewrite: template.CompileJSON(r.Env, template.Scope{Roots: answered}, s.Rewrite),

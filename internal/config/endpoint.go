@@ -23,6 +23,8 @@ type Endpoint struct {
 	PageSize       Int           `key:"page_size" min:"0" doc:"Entries to a page of a list. Default: 0, one page."`
 	ListUnscoped   Bool          `key:"list_unscoped" doc:"Also list what a caller lacks the scopes to use."`
 	Limits         Limits        `key:"limits" doc:"Bounds on requests, calls and the process."` // the loader starts from DefaultLimits
+
+	Approvals Approvals
 }
 
 // EndpointTLS is the listener's certificate, and the authority that signs its clients'.

@@ -78,6 +78,7 @@ func Load(path string, options Options) (*Tree, *Problems) {
 	}
 	check(tree)
 	tree.Endpoint.acceptOwnTokens()
+	tree.Endpoint.Approvals = findApprovals(root)
 	if tree.Endpoint.HasPages() { // or a host from the environment would be hidden in every link to them
 		l.secrets.Reveal(tree.Endpoint.Origin())
 	}

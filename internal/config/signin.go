@@ -56,7 +56,7 @@ func (e *Endpoint) SignIn() *SignIn {
 }
 
 // HasPages reports whether anything is served under PagesPath.
-func (e *Endpoint) HasPages() bool { return e.SignIn() != nil }
+func (e *Endpoint) HasPages() bool { return e.SignIn() != nil || e.KeepsApprovals() }
 
 // Origin returns public_url without its path.
 func (e *Endpoint) Origin() string {

@@ -4,6 +4,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/processor/accounts"
+	"github.com/attache-mcp/attache/processor/approvals"
 	"github.com/attache-mcp/attache/processor/signin"
 	"github.com/attache-mcp/attache/processor/transport"
 	"github.com/attache-mcp/attache/processor/web"
@@ -13,6 +14,7 @@ import (
 var features = []func(*web.Site){
 	signin.Add,
 	accounts.Add,
+	approvals.Add,
 }
 
 func (e *Endpoint) pageRoutes(g *generation) []route {

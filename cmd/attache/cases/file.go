@@ -2,6 +2,7 @@
 package cases
 
 import (
+	"cmp"
 	"encoding/base64"
 	"time"
 
@@ -30,6 +31,7 @@ type Case struct {
 	List      config.Text `key:"list" enum:"tools,resources,templates,prompts"`
 	Arguments config.Data `key:"arguments"`
 	Approve   config.Bool `key:"approve"`
+	Approver  config.Data `key:"approver"`
 	Connected config.Bool `key:"connected"`
 	Now       config.Text `key:"now"`
 	Upstream  []*Mock     `key:"upstream"`
@@ -110,7 +112,7 @@ func (c *Case) check(problems *config.Problems) {
 	if count(c.Call.IsSet(), c.Read.IsSet(), c.Get.IsSet(), c.List.IsSet()) != 1 {
 		problems.Errorf(c.Pos, "a case needs exactly one of call, read, get and list")
 	}
-	for key, value := range map[string]config.Data{"as": c.As, "arguments": c.Arguments} {
+	for key, value := range map[string]config.Data{"as": c.As, "approver": c.Approver, "arguments": c.Arguments} {
 		if value.IsSet() && value.Kind != config.Object {
 			problems.Errorf(value.Pos, "%s: expected a mapping", key)
 		}
@@ -121,8 +123,8 @@ func (c *Case) check(problems *config.Problems) {
 	if _, err := c.time(); err != nil {
 		problems.Errorf(c.Now.Pos, "now: expected a time such as %s", defaultNow)
 	}
-	if c.Approve.IsSet() && c.List.IsSet() {
-		problems.Errorf(c.Approve.Pos, "approve has no effect on a list")
+	if (c.Approve.IsSet() || c.Approver.IsSet()) && c.List.IsSet() {
+		problems.Errorf(cmp.Or(c.Approve.Pos, c.Approver.Pos), "approve has no effect on a list")
 	}
 	switch e, result := c.Expect, c.Expect.Value.IsSet() || c.Expect.Text.IsSet(); {
 	case count(result, e.Error.IsSet(), e.Names != nil) != 1:

@@ -131,7 +131,7 @@ func (r *Recorder) Case(name string, claims jsontext.Value, request trial.Reques
 		{Key: "call", Value: rawjson.String(request.Key)}, {Key: "arguments", Value: request.Args},
 	}
 	if request.Approve {
-		recorded = recorded.With("approve", jsontext.Value("true"))
+		recorded = recorded.With("approve", jsontext.Value("true")).With("approver", request.Approver)
 	}
 	if call.Clock.IsSet() {
 		recorded = recorded.With("now", rawjson.String(call.Clock.Now().Format(time.RFC3339)))

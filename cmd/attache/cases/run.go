@@ -84,7 +84,7 @@ func (c *Case) run(ctx context.Context, snapshot *compose.Snapshot, call *compos
 		}
 		return c.Expect.checkNames(components)
 	}
-	request := trial.Request{Op: compose.OpCall, Key: c.Call.Value, Args: c.Arguments.JSON(), Approve: c.Approve.Value}
+	request := trial.Request{Op: compose.OpCall, Key: c.Call.Value, Args: c.Arguments.JSON(), Approve: c.Approve.Or(c.Approver.IsSet()), Approver: c.Approver.JSON()}
 	switch {
 	case c.Read.IsSet():
 		request.Op, request.Key = compose.OpRead, c.Read.Value

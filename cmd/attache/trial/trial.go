@@ -37,10 +37,16 @@ type Request struct {
 	Args jsontext.Value
 	// Approve answers yes to each approval. Without it, each is declined.
 	Approve bool
+	// Approver, where set, is the claims of who answers an approval that has by.
+	Approver jsontext.Value
 }
 
 // Run takes the request through the pipeline, as the endpoint would.
 func (t Request) Run(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call) compose.Reply {
+	call.StandIn = &compose.StandIn{Approves: t.Approve}
+	if t.Approver != nil {
+		call.StandIn.Approver = Caller(snapshot.Endpoint, t.Approver)
+	}
 	request := &compose.Request{
 		Call: call, Client: approver{approve: t.Approve}, Op: t.Op, Key: t.Key, Args: t.Args,
 		Kind: map[compose.Op]compose.Kind{compose.OpRead: compose.Resource, compose.OpGet: compose.Prompt}[t.Op],

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/compose/steps"
@@ -53,21 +55,45 @@ type toolCall struct {
 	isDeclared func() bool
 }
 
+func (t *toolCall) args(ctx context.Context, in steps.Input) (jsontext.Value, error) {
+	if t.arguments == nil {
+		return nil, nil
+	}
+	value, err := t.arguments.Eval(ctx, in.Vars)
+	if err != nil {
+		return nil, fmt.Errorf("arguments: %w", err)
+	}
+	if value != nil && value.Kind() != '{' {
+		return nil, errors.New("arguments: expected an object")
+	}
+	return value, nil
+}
+
+// Group implements steps.Grouper.
+func (t *toolCall) Group(workflow *compose.Request, step string, elements []steps.Input) *compose.Group {
+	return &compose.Group{Workflow: workflow, Server: t.self(), Step: step, Tool: t.name.Value, Arguments: func(ctx context.Context) (all rawjson.Object) {
+		for _, in := range elements {
+			if args, err := t.args(ctx, in); err == nil {
+				all = append(all, rawjson.Member{Key: in.Name, Value: args})
+			}
+		}
+		return all
+	}}
+}
+
 // Do implements steps.Action.
 func (t *toolCall) Do(ctx context.Context, in steps.Input, out *steps.Outcome) error {
-	self, vars, name := t.self(), in.Vars, in.Name
-	var args []byte
-	if t.arguments != nil {
-		value, err := t.arguments.Eval(ctx, vars)
-		if err != nil {
-			return fmt.Errorf("arguments: %w", err)
-		}
-		if args = value; value != nil && value.Kind() != '{' {
-			return errors.New("arguments: expected an object")
-		}
+	args, err := t.args(ctx, in)
+	if err != nil {
+		return err
 	}
-	r := vars.Request
-	result, err := r.CallTool(steps.WithWrites(ctx, &out.Writes), self, name, t.name.Value, args)
+	self, r := t.self(), in.Vars.Request
+	var result *compose.Result
+	if ctx := steps.WithWrites(ctx, &out.Writes); in.Group != nil {
+		result, err = in.Group.CallTool(ctx, in.Name, args)
+	} else {
+		result, err = r.CallTool(ctx, self, in.Name, t.name.Value, args)
+	}
 	if refusal, ok := errors.AsType[*compose.Refusal](err); ok && refusal.Kind == compose.NotFound {
 		return fmt.Errorf("unknown tool %q", t.name.Value)
 	}
