@@ -2,6 +2,19 @@
 version: 1
 generated_for: company
 tools:
+  billing_cancel_order:
+    semver: 1.0.0
+    contract_digest: mcp-contract-v2-sha256:f63cef370d459f10f69bccc3dcb4b6badc866e6da3a4540781ff6d53edf24dd3
+    contract:
+      name: billing_cancel_order
+      description: Refund the whole of an order.
+      inputSchema:
+        type: object
+        required:
+          - id
+        properties:
+          id:
+            type: string
   billing_get_order:
     semver: 1.0.0
     contract_digest: mcp-contract-v2-sha256:3c1163e78ddff030241c2afcaad61ef891983cea30d0e8f5a3f3f7b35fc7e7ff

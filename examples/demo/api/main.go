@@ -34,6 +34,7 @@ func main() {
 	http.Handle("GET /orders/{id}", s.serve(s.getOrder))
 	http.Handle("POST /orders/{id}/refund", s.serve(s.refundOrder))
 	http.Handle("GET /customers/{id}", s.serve(getCustomer))
+	http.Handle("POST /fraud-check", s.serve(checkFraud))
 	log.Fatal((&http.Server{Addr: *listen, ReadHeaderTimeout: 10 * time.Second}).ListenAndServe())
 }
 
@@ -86,6 +87,18 @@ func getCustomer(r *http.Request) (int, any) {
 		return http.StatusOK, map[string]string{"id": r.PathValue("id"), "name": name}
 	}
 	return http.StatusNotFound, problem("no such customer")
+}
+
+// checkFraud answers a webhook filter.
+func checkFraud(r *http.Request) (int, any) {
+	var call struct{ Arguments struct{ ID string } }
+	if json.NewDecoder(r.Body).Decode(&call) != nil {
+		return http.StatusBadRequest, problem("expected JSON")
+	}
+	if call.Arguments.ID == "1002" {
+		return http.StatusOK, map[string]any{"allow": false, "reason": "this order is under review"}
+	}
+	return http.StatusOK, map[string]any{"allow": true}
 }
 
 func problem(message string) any { return map[string]string{"error": message} }
