@@ -14,6 +14,8 @@ type Call struct {
 	// ID names the call in errors, logs and the audit log. It stays the same across rounds.
 	ID     string
 	Caller *Caller
+	// Toolset is the one that the client called, or "" for the endpoint itself.
+	Toolset string
 	// Secrets holds the file's secrets and whatever credentials the call has used.
 	Secrets secret.Set
 	Budget  Budget

@@ -47,6 +47,7 @@ type Component struct {
 	Def jsontext.Value
 	// Former, where set, returns Def in the form that attache listed before it bounded and tidied
 	// schemas, which older lockfiles hold. It returns nil for a tool that could not be served then.
+	// An imported tool has its result's schema there even where Def has none.
 	Former func() jsontext.Value
 	// Origin is the name of the server that declared or proxies the component, and OriginName is
 	// Name as that server knows it.

@@ -31,6 +31,8 @@ type Snapshot struct {
 	Parking Parking
 	// OnEnd are each told of every request that has ended, a client's or a step's, before it is answered.
 	OnEnd []func(*Request, Ending)
+
+	toolset string
 }
 
 // Toolset returns the snapshot as a toolset serves it, or for "" as it is.
@@ -39,7 +41,8 @@ func (s *Snapshot) Toolset(name string) (*Snapshot, error) {
 		return s, nil
 	}
 	view := *s
-	if view.Server = s.Toolsets[name]; view.Server == nil {
+	view.Server, view.toolset = s.Toolsets[name], name
+	if view.Server == nil {
 		return nil, fmt.Errorf("endpoint.toolsets has no %q%s", name, config.Suggest(name, s.Endpoint.ToolsetNames()))
 	}
 	return &view, nil
@@ -47,7 +50,7 @@ func (s *Snapshot) Toolset(name string) (*Snapshot, error) {
 
 // NewCall begins one request of a caller's.
 func (s *Snapshot) NewCall(caller *Caller) *Call {
-	call := &Call{ID: uuid.NewString(), Caller: caller, audit: s.Audit, onStep: s.OnStep, onEnd: s.OnEnd, parking: s.Parking}
+	call := &Call{ID: uuid.NewString(), Caller: caller, Toolset: s.toolset, audit: s.Audit, onStep: s.OnStep, onEnd: s.OnEnd, parking: s.Parking}
 	call.Budget.Limits = &s.Endpoint.Limits
 	call.Secrets.Parent = s.Secrets
 	call.Secrets.Add(caller.Token, "${principal.token}")

@@ -24,6 +24,9 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	if creds.PerCaller() {
 		parts.Outline.NotePerCaller(env.Name(), "its credentials differ by caller")
 	}
+	if slices.ContainsFunc(file.DescribeSources(), func(source config.SourceInfo) bool { return !source.Shareable }) {
+		parts.Outline.NotePerCaller(env.Name(), "its source does not say otherwise")
+	}
 	accounts := account.Of(creds)
 	if accounts != nil {
 		parts.Outline.Accounts = []compose.Account{accounts}

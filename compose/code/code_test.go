@@ -185,6 +185,30 @@ func TestResumingRepeatsNoCall(t *testing.T) {
 	}
 }
 
+func TestWhatWaitingRunsKeepIsBounded(t *testing.T) {
+	t.Parallel()
+	s := shop(t, `{approval: {tools: orders_get, message: "Sure?"}}`)
+	reading := func(bytes int) string {
+		return run(fmt.Sprintf(`await tools.refund({text: "x".repeat(%d)}); return tools.orders_get()`, bytes))
+	}
+	begin := func(line, want string) *filtertest.Rounds {
+		client := &filtertest.Rounds{Served: s}
+		client.Round(line, "", want)
+		return client
+	}
+	const asks, written = "asks: Sure?", "…\nAlready written, and not undone: refund(…"
+	begin(reading(7<<19), "failed: …more than a waiting run may keep (4MiB)"+written)
+	large := reading(100_000)
+	for range 7 {
+		begin(large, asks)
+	}
+	last := begin(large, asks)
+	begin(large, "failed: …so do 8 more of your runs"+written)
+	begin(reading(10), asks)
+	last.Round(large, "accept", "an order")
+	begin(large, asks)
+}
+
 func TestAProxiedToolAsksAndWrites(t *testing.T) {
 	t.Parallel()
 	s := filtertest.Serve(t, nil, "mounts: ["+filtertest.Remote+"}]"+endpoint+"}")

@@ -1,7 +1,9 @@
 package code
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"time"
 
@@ -10,11 +12,22 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/steps"
+	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/state"
 )
 
 const (
 	journalKey     = "code"
 	journalVersion = 1
+)
+
+// What a suspended run remembers waits in the store, which refuses every quota and flow label once it is full.
+const (
+	maxRemembered config.Bytes = 4 << 20
+	// A caller may have maxLargeRuns that each remember more than largeRun, and each counts for as long as it can be resumed.
+	largeRun     config.Bytes = 64 << 10
+	maxLargeRuns              = 8
+	resumable                 = 15 * time.Minute
 )
 
 // journal is what a suspended run hands to its next round, which may be on another replica. There
@@ -26,6 +39,8 @@ type journal struct {
 	// Answers are in the order that the code was given them, and Digest is of the calls that it had made by then.
 	Answers []answer `json:"answers"`
 	Digest  []byte   `json:"digest"`
+	// Large is set once the run counts among its caller's large ones.
+	Large bool `json:"large,omitzero"`
 }
 
 // answer is how one call ended: with a Value, which is JSON, or else an Error.
@@ -55,7 +70,42 @@ func (j *journal) recall(r *compose.Request) error {
 	return r.Budget.Take(len(note))
 }
 
-func (j *journal) remember(r *compose.Request) {
+// remember hands the journal to the next round, unless that would take too much of the store.
+func (j *journal) remember(ctx context.Context, r *compose.Request, store state.Store) error {
+	r.Remember(journalKey, j.encode())
+	var size config.Bytes
+	for _, note := range r.Memory.Notes() { // suspended workflows have their own
+		size += config.Bytes(len(note))
+	}
+	const advice = "make the call that waits in a run of its own"
+	switch {
+	case size > maxRemembered:
+		return compose.Invalidf("the code must wait for the client, and has read more than a waiting run may keep (%s): %s", maxRemembered, advice)
+	case size <= largeRun:
+		return nil
+	}
+	if err := largeRuns(store, r.Caller).Add(ctx, r.ID, resumable); errors.Is(err, state.ErrIndexFull) {
+		return compose.Invalidf("the code must wait for the client, and so do %d more of your runs that have read over %s: %s", maxLargeRuns, largeRun, advice)
+	} else if err != nil {
+		return fmt.Errorf("the code must wait for the client: %w", state.ErrUnavailable) // its reason names the store's address
+	}
+	j.Large = true
+	r.Remember(journalKey, j.encode())
+	return nil
+}
+
+// forget makes room for another of the caller's runs. If it fails, this one counts until it expires.
+func (j *journal) forget(ctx context.Context, r *compose.Request, store state.Store) {
+	if j.Large {
+		_ = largeRuns(store, r.Caller).Remove(context.WithoutCancel(ctx), r.ID)
+	}
+}
+
+func largeRuns(store state.Store, caller *compose.Caller) state.Index {
+	return state.Index{Store: store, Key: "code-runs1:" + state.Digest(caller.ID()), Limit: maxLargeRuns, TTL: resumable}
+}
+
+func (j *journal) encode() jsontext.Value {
 	note, _ := json.Marshal(j, jsontext.AllowInvalidUTF8(true)) // every part can be written
-	r.Remember(journalKey, note)
+	return note
 }

@@ -15,17 +15,19 @@ import (
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/state"
 )
 
 // Runner runs code in confined workers.
 type Runner struct {
 	scripts *script.Pool
+	store   state.Store
 	health  *health.Part
 }
 
 // NewRunner returns a runner that reports to env.Health whether its workers start.
 func NewRunner(env *compose.Env, scripts *script.Pool) *Runner {
-	runner := &Runner{scripts: scripts}
+	runner := &Runner{scripts: scripts, store: env.Store}
 	endpoint := env.Tree.Endpoint
 	runner.health, _ = lease.Hold(env.Lease, "code workers", func() (*health.Part, error) {
 		return env.Health.Add(health.Code, "workers", func(ctx context.Context) error {
@@ -62,10 +64,12 @@ func (x *Runner) Run(ctx context.Context, request *compose.Request, tools Tools,
 
 	r := newRun(request, tools)
 	value, err := x.execute(ctx, r, source)
-	if compose.Suspended(err) != nil {
-		r.journal.remember(request)
-		return nil, err
+	if input := compose.Suspended(err); input != nil {
+		if err = r.journal.remember(ctx, request, x.store); err == nil {
+			return nil, input
+		}
 	}
+	r.journal.forget(ctx, request, x.store)
 	if thrown, ok := errors.AsType[script.Thrown](err); ok {
 		err = compose.Invalidf("%s", thrown) // the caller's fault, and no error of the gateway's
 	}

@@ -50,7 +50,7 @@ func (s *Settings) reflects() bool { return !s.Descriptors.IsSet() && s.Protos =
 
 // Describe implements config.Source.
 func (s *Settings) Describe() config.SourceInfo {
-	return config.SourceInfo{Label: "a gRPC server", Purpose: "grpc_tool", Remote: s.reflects(), GRPC: true}
+	return config.SourceInfo{Label: "a gRPC server", Purpose: "grpc_tool", Remote: s.reflects(), GRPC: true, Shareable: true}
 }
 
 // selects reports whether a method, given by its full name, is to be a tool.

@@ -11,8 +11,8 @@ import (
 )
 
 // formerContracts returns a way to look up a tool's description and schemas in their former form:
-// see compose.Component.Former. Only a lockfile that does not match asks for one, so the document
-// is parsed again then, and convert is run on it with former set.
+// see compose.Component.Former. Only a lockfile that does not match, or a search in code mode, asks
+// for one, so the document is parsed again then, and convert is run on it with former set.
 //
 // Whatever changes a listed definition must leave this form alone, by testing document.former.
 func formerContracts(file config.File, convert func(*converter) []*yaml.Node) func(tool string) jsontext.Value {

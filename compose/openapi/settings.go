@@ -30,9 +30,9 @@ func (s *Settings) isURL() bool { return strings.Contains(s.Spec.Value, "://") }
 // Describe implements config.Source. A file has no label, since its tools count as the server's own.
 func (s *Settings) Describe() config.SourceInfo {
 	if s.isURL() {
-		return config.SourceInfo{Label: "an OpenAPI document at a URL", Purpose: "openapi_tool", Remote: true}
+		return config.SourceInfo{Label: "an OpenAPI document at a URL", Purpose: "openapi_tool", Remote: true, Shareable: true}
 	}
-	return config.SourceInfo{Purpose: "openapi_tool"}
+	return config.SourceInfo{Purpose: "openapi_tool", Shareable: true}
 }
 
 // Complete adds a file's operations to the server's declared tools.

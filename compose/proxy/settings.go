@@ -44,7 +44,7 @@ func (s *Settings) callerVariables() (templates config.Map[config.Template]) {
 
 // Describe implements config.Source.
 func (*Settings) Describe() config.SourceInfo {
-	return config.SourceInfo{Label: "an MCP upstream", Purpose: "mcp_upstream", Remote: true}
+	return config.SourceInfo{Label: "an MCP upstream", Purpose: "mcp_upstream", Remote: true, Shareable: true}
 }
 
 // Complete fills in the default of dir.

@@ -77,7 +77,7 @@ func (b *budget) fit(ctx context.Context, u *compose.Use) {
 	value, kept := split(result, b.maxTokens/4)
 	note := fmt.Sprintf("Only a preview of about %d tokens. ", tokens.Estimate(value))
 	var head rawjson.Object
-	id, err := b.store.keep(ctx, u.Request.Caller, record{MaxTokens: b.maxTokens, Scopes: tool.Scopes, value: value}, b.ttl)
+	id, err := b.store.keep(ctx, u.Request.Call, record{MaxTokens: b.maxTokens, Scopes: tool.Scopes, value: value}, b.ttl)
 	if err == nil {
 		note += fmt.Sprintf("Read on with %s.", readToolName)
 		head = head.With("id", rawjson.String(id))

@@ -1,8 +1,12 @@
 package budget_test
 
 import (
+	"bytes"
+	"compress/flate"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -208,6 +212,35 @@ func TestAListedOutputSchemaStillHolds(t *testing.T) {
 	}
 }
 
+// recording is a store that notes all that it is given.
+type recording struct {
+	state.Store
+	given []byte
+}
+
+func (r *recording) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	r.given = append(append(r.given, key...), value...)
+	if _, err := io.ReadAll(flate.NewReader(bytes.NewReader(value))); err == nil {
+		return errors.New("it is only compressed")
+	}
+	return r.Store.Set(ctx, key, value, ttl)
+}
+
+func (r *recording) Swap(ctx context.Context, key string, old, fresh []byte, ttl time.Duration) (bool, error) {
+	r.given = append(append(r.given, key...), fresh...)
+	return r.Store.Swap(ctx, key, old, fresh, ttl)
+}
+
+func TestTheStoreCannotReadAResult(t *testing.T) {
+	t.Parallel()
+	store := &recording{Store: state.NewMemory()}
+	_, id := call(serve(t, store, budget), "ann", "echo", orders(100))
+	if given := string(store.given); id == "" || strings.Contains(given, id) || strings.Contains(given, "example.com") {
+		t.Errorf("for the id %q, the store was given %s", id, given)
+	}
+	serve(t, store, budget).Expect(filtertest.Step{"ann", read(id, `,"pointer":"/99/id"`), `{"value":99}`})
+}
+
 // refusing is a store that takes nothing.
 type refusing struct{ state.Store }
 
@@ -240,12 +273,19 @@ func TestLoadProblems(t *testing.T) {
 func TestCodeSeesWholeValuesAndWhatItReturnsIsMeasured(t *testing.T) {
 	t.Parallel()
 	s := filtertest.Serve(t, nil, `
-tools: [{name: all, static: `+orders(100)+`}, {name: other, static: 1}]
+tools: [{name: all, static: `+orders(100)+`}, {name: other, static: `+orders(100)+`}]
 endpoint: {discovery: code, limits: {code_time: 30s}, toolsets: {few: {only: [other], discovery: search}}}
 filters: [`+budget+`]`)
 	s.Expect(filtertest.Step{"", "list", "search_tools run_code read_result"}, filtertest.Step{"", `call run_code {"code":"return (await tools.all()).length"}`, "100"})
 	id := rawjson.Text([]byte(s.Do("", `call run_code {"code":"return await tools.all()"}`)), "id")
 	s.Expect(filtertest.Step{"", `call run_code {"code":"return (await tools.read_result({id: '` + id + `'})).value.length"}`, "100"})
-	s.Server = s.Toolsets["few"]
-	s.Expect(filtertest.Step{"", "list", "search_tools call_tool read_result"}, filtertest.Step{"", read(id, `,"pointer":"/99/id"`), `{"value":99}`})
+
+	s.Snapshot, _ = s.Toolset("few")
+	own := rawjson.Text([]byte(s.Do("", `call call_tool {"name":"other"}`)), "id")
+	s.Expect(
+		filtertest.Step{"", "list", "search_tools call_tool read_result"},
+		filtertest.Step{"", read(own, `,"pointer":"/99/id"`), `{"value":99}`},
+		filtertest.Step{"", `call call_tool {"name":"read_result","arguments":{"id":"` + own + `","pointer":"/9/id"}}`, `{"value":9}`},
+		filtertest.Step{"", read(id, ""), "failed: you have no result with the id…"},
+	)
 }

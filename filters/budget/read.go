@@ -65,7 +65,7 @@ func read(ctx context.Context, results store, r *compose.Request) (jsontext.Valu
 	if err := json.Unmarshal(r.Args, &q); err != nil {
 		return nil, compose.Invalidf("%v", err)
 	}
-	kept, err := results.find(ctx, r.Caller, q.ID)
+	kept, err := results.find(ctx, r.Call, q.ID)
 	if err != nil {
 		return nil, err
 	}

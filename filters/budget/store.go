@@ -15,10 +15,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/seal"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
-// What may be kept, in compressed bytes. The store also holds quotas and flow labels, which refuse
+// What may be kept, in stored bytes. The store also holds quotas and flow labels, which refuse
 // every call once it is full, so results must leave it room.
 const (
 	maxResultsOfCaller = 64
@@ -37,7 +38,8 @@ const (
 
 var errNoRoom = errors.New("there is no room for it")
 
-// store keeps results in the shared state, so that any replica can read them.
+// store keeps results in the shared state, so that any replica can read them. Each is sealed under
+// its own id, of which the store has only a digest, and so needs no key to be configured.
 type store struct{ state.Store }
 
 // record is stored as a line of JSON and then the value, all compressed.
@@ -50,8 +52,8 @@ type record struct {
 
 // holding is one record in its caller's list.
 type holding struct {
-	ID    string `json:"id"`
-	Bytes int    `json:"bytes"`
+	Digest string `json:"digest"`
+	Bytes  int    `json:"bytes"`
 	// Until is the minute, since 1970, by whose beginning it has expired.
 	Until int64 `json:"until"`
 }
@@ -67,13 +69,14 @@ func ownerKey(caller *compose.Caller) string {
 }
 
 // keep stores a record and returns its id. The caller's oldest records make way for it.
-func (s store) keep(ctx context.Context, caller *compose.Caller, r record, ttl time.Duration) (string, error) {
-	data, err := r.encode()
+func (s store) keep(ctx context.Context, call *compose.Call, r record, ttl time.Duration) (string, error) {
+	plain, err := r.encode()
 	if err != nil {
 		return "", err
 	}
-	owner := ownerKey(caller)
-	fresh := holding{rand.Text()[:idLength], len(data) + recordOverhead, minuteOf(time.Now().Add(ttl)) + 1}
+	owner, id, expiry := ownerKey(call.Caller), rand.Text()[:idLength], time.Now().Add(ttl)
+	data := []byte(seal.New(id).Seal(plain, expiry, owner, call.Toolset))
+	fresh := holding{state.Digest(id), len(data) + recordOverhead, minuteOf(expiry) + 1}
 	if fresh.Bytes > maxBytesOfCaller {
 		return "", errNoRoom
 	}
@@ -83,7 +86,7 @@ func (s store) keep(ctx context.Context, caller *compose.Caller, r record, ttl t
 	}
 	dropped, err := s.hold(ctx, owner, fresh)
 	for _, old := range dropped {
-		err = errors.Join(err, s.Delete(ctx, owner+":"+old.ID))
+		err = errors.Join(err, s.Delete(ctx, owner+":"+old.Digest))
 	}
 	if err == nil && dropped != nil {
 		err = s.count(ctx, -1, dropped...)
@@ -91,7 +94,7 @@ func (s store) keep(ctx context.Context, caller *compose.Caller, r record, ttl t
 	if err != nil {
 		return "", err
 	}
-	return fresh.ID, s.Set(ctx, owner+":"+fresh.ID, data, ttl)
+	return id, s.Set(ctx, owner+":"+fresh.Digest, data, ttl)
 }
 
 // hold adds to a caller's list, and returns what it took off to stay within the caller's limits.
@@ -147,17 +150,16 @@ func update[T any](ctx context.Context, s store, key string, change func(*T) err
 	})
 }
 
-// find returns nil for an id that is not one of the caller's.
-func (s store) find(ctx context.Context, caller *compose.Caller, id string) (*record, error) {
-	if len(id) != idLength {
-		return nil, nil
-	}
-	data, err := s.Get(ctx, ownerKey(caller)+":"+id)
+// find returns nil for an id that is not one of the caller's, or that they got at another path.
+func (s store) find(ctx context.Context, call *compose.Call, id string) (*record, error) {
+	owner := ownerKey(call.Caller)
+	sealed, err := s.Get(ctx, owner+":"+state.Digest(id))
 	if err != nil {
 		return nil, state.ErrUnavailable // its reason names the store's address, and the store has reported it
 	}
-	if data == nil {
-		return nil, nil
+	data, err := seal.New(id).Open(string(sealed), owner, call.Toolset)
+	if err != nil {
+		return nil, nil //nolint:nilerr // it is absent, expired or another path's
 	}
 	plain, err := io.ReadAll(flate.NewReader(bytes.NewReader(data)))
 	if err != nil {

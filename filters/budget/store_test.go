@@ -19,15 +19,15 @@ import (
 func TestWhatIsKeptIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, ctx := store{state.NewMemory()}, t.Context()
-		ann, bob := &compose.Caller{Subject: "ann"}, &compose.Caller{Subject: "bob"}
-		keep := func(caller *compose.Caller, value jsontext.Value) string {
+		ann, bob := &compose.Call{Caller: &compose.Caller{Subject: "ann"}}, &compose.Call{Caller: &compose.Caller{Subject: "bob"}}
+		keep := func(caller *compose.Call, value jsontext.Value) string {
 			id, err := s.keep(ctx, caller, record{value: value}, defaultTTL)
 			if err != nil {
 				t.Fatal(err)
 			}
 			return id
 		}
-		expect := func(what string, caller *compose.Caller, id string, kept bool) {
+		expect := func(what string, caller *compose.Call, id string, kept bool) {
 			if found, err := s.find(ctx, caller, id); err != nil || (found != nil) != kept {
 				t.Errorf("%s: kept is not %t (%v)", what, kept, err)
 			}

@@ -258,6 +258,21 @@ func TestNoRoundOfASuspendedCallIsKept(t *testing.T) {
 	s.Expect(filtertest.Step{"ann", "call get", "3"}, filtertest.Step{"ann", "call get", "3"})
 }
 
+// newSource says nothing of whether its results depend on the caller.
+type newSource struct{}
+
+func (newSource) Describe() config.SourceInfo { return config.SourceInfo{} }
+
+func TestANewSourceIsNotShared(t *testing.T) {
+	t.Parallel()
+	env := composetest.Env(t, "tools: [{name: get, annotations: {readOnlyHint: true}, static: 1}]\nfilters: ["+shared+"]")
+	env.Server.Sources = append(env.Server.Sources, config.Block{Key: "new", Value: newSource{}})
+	build.Snapshot(t.Context(), build.Options{Env: *env, Filters: filters.Compile, Transport: func(*config.Server) http.RoundTripper { return nil }})
+	if got := configtest.Report(env.Problems); !strings.Contains(got, "since its source does not say otherwise") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestLoadProblems(t *testing.T) {
 	t.Parallel()
 	const (

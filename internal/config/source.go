@@ -15,6 +15,9 @@ type SourceInfo struct {
 	Remote bool
 	// GRPC is set where its requests are gRPC calls, for which Envoy needs routes of their own.
 	GRPC bool
+	// Shareable is set where its results are the same for every caller, but for what its outline and
+	// components note in PerCaller. Without it no cache shares them.
+	Shareable bool
 }
 
 // Completer is a source that adds to its server, or to itself, once the server's keys are decoded.

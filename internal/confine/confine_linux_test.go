@@ -60,6 +60,10 @@ func attempt(confine func() error, file, address string) {
 	if err := confine(); err != nil {
 		fmt.Print(err)
 	}
+	// Told anything else, the C library would give up on starting a thread.
+	if _, _, errno := unix.Syscall(unix.SYS_CLONE3, 0, 0, 0); errno == syscall.EPERM {
+		fmt.Print("clone3 ")
+	}
 	close(confined)
 	<-done
 

@@ -11,8 +11,9 @@ import (
 // understood lists, by the type that has them, the keys that open nothing or that plan compares in
 // some other way. A change to any other key counts as opening, so that a new one cannot be overlooked.
 var understood = map[reflect.Type][]string{
-	reflect.TypeFor[config.Endpoint](): {"listen", "path", "public_url", "tls", "auth", "state", "stats", "discovery", "pinned", "search_tool", "call_tool", "page_size", "limits"},
 	reflect.TypeFor[config.Auth]():     {"jwt", "tokens", "sign_in"},
+	reflect.TypeFor[config.Endpoint](): {"listen", "path", "public_url", "tls", "auth", "state", "stats", "discovery", "toolsets", "pinned", "search_tool", "call_tool", "page_size", "limits"},
+	reflect.TypeFor[config.Toolset]():  {"only", "except", "discovery", "pinned", "instructions"},
 	reflect.TypeFor[config.Server](): {
 		"name", "version", "instructions", "status", "ttl", "timeout", "scopes", "scope", "egress", "tools", "resources", "prompts",
 		"mounts", "filters", "extensions", "endpoint", "strict_arguments",
@@ -25,7 +26,7 @@ var understood = map[reflect.Type][]string{
 // effects spares the keys that are known to work one way only.
 var effects = map[string]effect{
 	"audit": restricts, "response": restricts,
-	"allowed_origins": permits, "list_unscoped": permits, "toolsets": permits, "console": permits,
+	"allowed_origins": permits, "list_unscoped": permits, "console": permits,
 }
 
 // otherKeys returns a fact for each key of a struct that is set and not understood. path goes before its name.
@@ -52,6 +53,11 @@ func (s *side) settings() []fact {
 	facts := slices.Concat(otherKeys("", "endpoint.", s.Endpoint), otherKeys("", "endpoint.auth.", s.Endpoint.Auth), s.signIn())
 	if s.Endpoint.UsesDiscovery(config.DiscoveryCode) {
 		facts = append(facts, newFact("", "code mode", permits))
+	}
+	for _, toolset := range s.Endpoint.Toolsets {
+		what := "toolset " + toolset.Key.Value
+		facts = append(facts, newFact("", what, permits, toolset.Value.Only == nil, toolset.Value.Only, toolset.Value.Except))
+		facts = append(facts, otherKeys("", what+": ", toolset.Value)...)
 	}
 	for _, server := range s.servers() {
 		facts = append(facts, otherKeys(s.label(server), "", server)...)

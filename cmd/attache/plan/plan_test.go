@@ -14,6 +14,7 @@ const (
 	twoOf  = "tools: [{name: get, static: 1}, {name: refund, static: 1}]\n"
 	toolOf = "tools: [{name: get, static: %s, input_schema: {type: object, %s}}]\n"
 
+	readers = "endpoint: {toolsets: {a: {only: [{annotations: {readOnlyHint: true}}]}}}"
 	request = "egress: {hosts: example.com}\ntools: {name: get, http: {url: 'https://example.com/a', %s}}"
 	proxied = "egress: {hosts: example.com}\nupstream: {url: 'https://example.com/mcp'}\nfilters: [rbac: {rules: [allow: [%s]]}]"
 )
@@ -120,6 +121,24 @@ func TestCompare(t *testing.T) {
 			"! this file: endpoint.audit removed|! this file: endpoint.headers added", "access",
 		},
 		"the same audit file in another checkout": {twoOf + "endpoint: {audit: {file: log}}", twoOf + "endpoint: {audit: {file: log}}", "", ""},
+		"code mode": {twoOf, twoOf + "endpoint: {discovery: code}", "! this file: code mode added", "access"},
+		"a toolset goes, and another is reworded": {
+			twoOf + "endpoint: {toolsets: {a: {only: get}, b: {instructions: Hi}}}", twoOf + "endpoint: {toolsets: {b: {discovery: search}}}",
+			"this file: toolset a removed", "",
+		},
+		"a toolset that had nothing": {
+			twoOf + "endpoint: {toolsets: {a: {only: []}}}", twoOf + "endpoint: {toolsets: {a: {except: refund}}}",
+			"! this file: toolset a changed|! this file: toolset a now has tool get", "access",
+		},
+		"a hint that a toolset selects": {
+			twoOf + readers, strings.Replace(twoOf, "refund,", "refund, annotations: {readOnlyHint: true},", 1) + readers,
+			"refund: annotations changed (patch)|! this file: toolset a now has tool refund", "access",
+		},
+		"a cache comes, and override.response goes": {
+			"mounts: [{name: m, tools: {name: get, static: 1}, override: {get: {response: {template: 2}}}}]",
+			"mounts: [{name: m, tools: {name: get, static: 1}}]\nfilters: [cache: {ttl: 1m}]",
+			"! m: override.get.response removed|this file: cache filter added", "access",
+		},
 		"a forward proxy": {
 			twoOf + "egress: {hosts: example.com}", twoOf + "egress: {hosts: example.com, proxy: 'http://proxy.example.com:3128'}",
 			"! this file: egress.proxy added", "egress",

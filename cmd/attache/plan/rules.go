@@ -25,7 +25,7 @@ func compareRules(before, after *side) []Change {
 	for _, issuer := range missing(before.issuers(), after.issuers()) {
 		changes = append(changes, Change{"", issuer.what + " no longer accepted", false})
 	}
-	return slices.Concat(changes, compareRequests(before, after), compareUse(before, after), compareUnseen(before, after))
+	return slices.Concat(changes, compareRequests(before, after), compareUse(before, after), compareToolsets(before, after), compareUnseen(before, after))
 }
 
 // reordered returns the servers whose filters, of those in both files, come in another order.

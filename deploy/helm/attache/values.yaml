@@ -34,9 +34,10 @@ service:
   port: 8080
 
 # The memory limit has room for attache and Envoy at the default endpoint.limits (docs/reference/reliability.md).
+# Half of it is for the workers of code mode, so 4Gi will do for a file without that.
 resources:
   requests: {cpu: 250m, memory: 256Mi}
-  limits: {memory: 4Gi}
+  limits: {memory: 8Gi}
 # envoy-gateway: the Envoy that sends upstream requests.
 egressResources:
   requests: {cpu: 100m, memory: 96Mi}
