@@ -259,7 +259,9 @@ func TestTheCommandsKnowGRPC(t *testing.T) {
 egress: {hosts: [%q], allow_private: true, requests: declared}
 filters: [versions: {lockfile: tools.lock.yaml}]
 grpc: {url: "http://%[1]s", only: [test.v1.Lab/Echo*]}
+mounts: [{prefix: inner, egress: {hosts: [%[1]q], allow_private: true}, grpc: {url: "http://%[1]s", only: ["*/Echo"]}}]
 tools:
+  - {name: outer, grpc: {method: test.v1.Lab/Echo, server: inner, message: {an_int64: 8}}}
   - name: both
     steps:
       - {name: first, grpc: {method: test.v1.Lab/Count, message: {id: a, messages: 1}}}
@@ -275,8 +277,10 @@ tools:
 		{"list tools.yaml", 0, []string{"Lab_EchoNumber", "Calls the gRPC method test.v1.Lab/Echo."}},
 		{"call tools.yaml both --trace --record a.cases.yaml", 1, []string{"/test.v1.Lab/Count → 200", `→ {"id":"a","messages":1}`, `← {"messages":[{"number":0`, "Already written, and not undone: first"}},
 		{`call tools.yaml Lab_EchoNumber {"value":"7"} --record a.cases.yaml`, 0, []string{`"7"`}},
+		{`call tools.yaml Lab_Echo {"an_int64":7,"a_string":"x","colour":1} --record a.cases.yaml`, 0, []string{`"anInt64"`}},
+		{"call tools.yaml outer --record a.cases.yaml", 0, []string{`"8"`}},
 		{"doctor tools.yaml", 0, []string{"reflection"}},
-		{"test a.cases.yaml", 0, []string{"2 passed, 0 failed"}},
+		{"test a.cases.yaml", 0, []string{"4 passed, 0 failed"}},
 		{"graph tools.yaml", 0, []string{"a gRPC server"}},
 		{"graph tools.yaml both", 0, []string{"POST /test.v1.Lab/Count"}},
 		{"plan tools.yaml fewer.yaml", 0, []string{"Lab_EchoNumber", "major"}},

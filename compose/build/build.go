@@ -25,6 +25,8 @@ type Options struct {
 	Filters func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter
 	// StandIn, where set, returns what takes the place of the other side of env.Server's remote source.
 	StandIn func(env *compose.Env) compose.Server
+	// WrapSource, where set, returns what to serve in place of a source's server.
+	WrapSource func(compose.Server) compose.Server
 
 	// filterTools are the tools that the tree's filters have brought so far.
 	filterTools []compose.Entry

@@ -34,7 +34,11 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	declare := func(tools []*config.Tool) compose.Server { return declareOnly(ctx, *env, creds, tools) }
 	for _, block := range file.Sources {
 		if served, ok := block.Value.(source.Served); ok {
-			parts.Own = append(parts.Own, accounts.Offer(served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn, Declare: declare})))
+			server := served.Serve(ctx, env, source.Options{Credentials: creds, StandIn: o.StandIn, Declare: declare})
+			if o.WrapSource != nil {
+				server = o.WrapSource(server)
+			}
+			parts.Own = append(parts.Own, accounts.Offer(server))
 		}
 	}
 	for _, mounted := range file.Mounts {

@@ -52,9 +52,9 @@ func (c *client) call(ctx context.Context, m *method, message jsontext.Value, in
 	if err == nil {
 		out.Body, out.Response = response.Body, response
 	}
-	// A server gives this status whether or not it went on to finish the work.
-	gaveUp := codeOf(err) == codeDeadlineExceeded && m.effect != http.MethodGet
-	out.Writes = steps.Writes{Done: use.Wrote, Possible: use.MayHaveWritten || gaveUp}
+	// A server gives this status whether or not it went on to finish the work, and a stream can fail halfway.
+	unfinished := codeOf(err) == codeDeadlineExceeded || err != nil && wire.hasReplied
+	out.Writes = steps.Writes{Done: use.Wrote, Possible: use.MayHaveWritten || unfinished && m.effect != http.MethodGet}
 	return err
 }
 

@@ -1,10 +1,8 @@
 package grpc
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -27,7 +25,7 @@ func (m *method) parse(object jsontext.Value) (proto.Message, error) {
 			return request, nil
 		}
 	}
-	err := protojson.UnmarshalOptions{Resolver: m.types, RecursionLimit: maxDepth}.Unmarshal(value, request)
+	err := m.unmarshal(value, request)
 	if err == nil {
 		return request, nil
 	}
@@ -35,20 +33,8 @@ func (m *method) parse(object jsontext.Value) (proto.Message, error) {
 	return nil, cmp.Or(slip, fmt.Errorf("%.300s", plainly(err)))
 }
 
-// respell writes arguments the one way that the schema lists, of the several that protobuf takes: each
-// field by its JSON name, an enum by its name and a 64-bit integer as a string. A filter that judges one
-// spelling could otherwise be passed with another.
-func (m *method) respell(object jsontext.Value) (jsontext.Value, error) {
-	if isPlain(m.Input()) {
-		return appendMessage(make([]byte, 0, len(object)), m.Input(), object)
-	}
-	for key := range rawjson.Members(object) {
-		if key != "value" {
-			return nil, fmt.Errorf(`%.80q is not an argument: a %s is given as "value"`, key, m.Input().FullName())
-		}
-	}
-	value, err := appendMessage(nil, m.Input(), rawjson.Get(object, "value"))
-	return rawjson.Object{{Key: "value", Value: value}}.JSON(), err
+func (m *method) unmarshal(value jsontext.Value, into proto.Message) error {
+	return protojson.UnmarshalOptions{Resolver: m.types, RecursionLimit: maxDepth}.Unmarshal(value, into)
 }
 
 // fieldOf returns the field that has a name in either spelling.
@@ -59,70 +45,6 @@ func fieldOf(message protoreflect.MessageDescriptor, name string) (protoreflect.
 	}
 	name = fmt.Sprintf("%.80s", name)
 	return nil, fmt.Errorf("%q is not a field of %s%s", name, message.FullName(), config.Suggest(name, jsonNames(fields)))
-}
-
-// appendMessage and the functions that it calls leave a value of the wrong type for validation to refuse.
-func appendMessage(out []byte, message protoreflect.MessageDescriptor, value jsontext.Value) ([]byte, error) {
-	if field := wrapped(message); field != nil {
-		return appendSingle(out, field, value)
-	}
-	if value.Kind() != '{' || !isPlain(message) {
-		return append(out, value...), nil
-	}
-	out = append(out, '{')
-	given := map[protoreflect.FieldNumber]bool{}
-	for name, member := range rawjson.Members(value) {
-		field, err := fieldOf(message, name)
-		if err != nil {
-			return nil, err
-		}
-		if given[field.Number()] {
-			return nil, fmt.Errorf("%q and %q are the same field of %s; give only one", field.JSONName(), field.TextName(), message.FullName())
-		}
-		given[field.Number()] = true
-		if out, err = appendField(rawjson.AppendKey(out, field.JSONName()), field, member); err != nil {
-			return nil, err
-		}
-	}
-	return append(out, '}'), nil
-}
-
-func appendField(out []byte, field protoreflect.FieldDescriptor, value jsontext.Value) (_ []byte, err error) {
-	switch {
-	case field.IsMap() && value.Kind() == '{':
-		out = append(out, '{')
-		for key, member := range rawjson.Members(value) {
-			if out, err = appendSingle(rawjson.AppendKey(out, key), field.MapValue(), member); err != nil {
-				return nil, err
-			}
-		}
-		return append(out, '}'), nil
-	case field.IsList() && value.Kind() == '[':
-		out = append(out, '[')
-		for _, element := range rawjson.Elements(value) {
-			if out, err = appendSingle(rawjson.AppendComma(out), field, element); err != nil {
-				return nil, err
-			}
-		}
-		return append(out, ']'), nil
-	}
-	return appendSingle(out, field, value)
-}
-
-func appendSingle(out []byte, field protoreflect.FieldDescriptor, value jsontext.Value) ([]byte, error) {
-	switch schema := scalars[field.Kind()]; {
-	case field.Message() != nil:
-		return appendMessage(out, field.Message(), value)
-	case value.Kind() != '0' || bytes.ContainsAny(value, ".eE"):
-	case schema == signed64, schema == unsigned64:
-		return rawjson.AppendString(out, []byte(value)), nil
-	case field.Enum() != nil:
-		number, err := strconv.ParseInt(string(value), 10, 32)
-		if named := field.Enum().Values().ByNumber(protoreflect.EnumNumber(number)); err == nil && named != nil {
-			return rawjson.AppendString(out, string(named.Name())), nil
-		}
-	}
-	return append(out, value...), nil
 }
 
 // checkFields reports each key of a message template that names no field.
@@ -154,9 +76,9 @@ func (m *method) appendJSON(out, encoded []byte) ([]byte, error) {
 	if err := (proto.UnmarshalOptions{Resolver: m.types, RecursionLimit: maxDepth, AllowPartial: true, Merge: true}).Unmarshal(encoded, reply); err != nil {
 		return nil, err
 	}
-	return m.replyOptions().MarshalAppend(out, reply)
+	return m.marshalOptions().MarshalAppend(out, reply)
 }
 
-func (m *method) replyOptions() protojson.MarshalOptions {
+func (m *method) marshalOptions() protojson.MarshalOptions {
 	return protojson.MarshalOptions{Resolver: replyTypes{m.types}, EmitDefaultValues: true, AllowPartial: true}
 }

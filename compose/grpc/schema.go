@@ -229,7 +229,7 @@ func keySchema(kind protoreflect.Kind) jsontext.Value {
 	case protoreflect.BoolKind:
 		return jsontext.Value(`{"enum":["true","false"]}`)
 	}
-	return jsontext.Value(`{"pattern":"^-?[0-9]+$"}`)
+	return jsontext.Value(`{"pattern":"^(0|-?[1-9][0-9]*)$"}`) // protobuf would read 07 as 7
 }
 
 // single describes one value of a field, whether or not it is repeated.

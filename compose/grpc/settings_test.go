@@ -142,7 +142,7 @@ func TestDefinitions(t *testing.T) {
 		"Lab_Write inputSchema required":                                          `["id"]`,
 		"Lab_Write inputSchema properties statusCode":                             `{"type":"integer","format":"int32","description":"The status to fail with."}`,
 		"Lab_Echo inputSchema properties aUint64":                                 `{"type":"string","format":"uint64","pattern":"^[0-9]+$"}`,
-		"Lab_Echo inputSchema properties colour":                                  `{"type":"string","enum":["COLOUR_UNSPECIFIED","RED","GREEN"],"description":"RED: Like a brick."}`,
+		"Lab_Echo inputSchema properties colour":                                  `{"type":"string","enum":["COLOUR_UNSPECIFIED","RED","GREEN","LIME"],"description":"RED: Like a brick."}`,
 		"Lab_Echo inputSchema properties byText":                                  `{"type":"string","description":"Give at most one of byText, byLeaf."}`,
 		"Lab_Echo inputSchema properties maybe":                                   `{"type":"integer","format":"int32"}`,
 		"Lab_Echo inputSchema properties child":                                   `{"$ref":"#/$defs/test.v1.Everything"}`,

@@ -66,7 +66,7 @@ func (m *method) details(encoded string) jsontext.Value {
 	}
 	var details []jsontext.Value
 	for _, detail := range status.Details {
-		if value, err := m.replyOptions().Marshal(detail); err == nil {
+		if value, err := m.marshalOptions().Marshal(detail); err == nil {
 			details = append(details, value)
 		}
 	}

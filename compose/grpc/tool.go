@@ -1,6 +1,7 @@
 package grpc
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -97,6 +98,11 @@ func (t *tool) prepare(ctx context.Context, r *compose.Request) (args jsontext.V
 	}
 	if args, err = t.input().Prepare(ctx, &respelled); err != nil {
 		return nil, err
+	}
+	if !bytes.Equal(args, respelled.Args) { // fitting may have taken a message out of a string
+		if args, err = t.method.respell(args); err != nil {
+			return nil, compose.Invalidf("invalid arguments: %v", err)
+		}
 	}
 	// What the schema does not say, such as a oneof, is refused before anyone is asked to approve it.
 	if _, err := t.method.parse(args); err != nil {

@@ -59,6 +59,14 @@ func TestArgumentsHaveOneSpellingForFilters(t *testing.T) {
 		`{"by_name":{"a_b":{"leaf_name":"x"}},"child":{"leaves":[{"leaf_name":""}]}}`: `{"byName":{"a_b":{"leafName":"x"}},"child":{"leaves":[{"leafName":""}]}}`,
 		`{"wrapped_number":18446744073709551615,"object":{"a_b":1},"time":null}`:      `{"wrappedNumber":"18446744073709551615","object":{"a_b":1}}`,
 
+		`{"anInt64":1e3,"aUint64":"5.0","numbers":["-0"],"colour":"LIME"}`:   `{"anInt64":"1000","aUint64":"5","numbers":["0"],"colour":"GREEN"}`,
+		`{"someBytes":"-_8","child":"{\"someBytes\":\"AP9\"}"}`:              `{"someBytes":"+/8=","child":{"someBytes":"AP8="}}`,
+		`{"time":"2026-01-02T04:04:05+01:00","duration":"1.5s","mask":" a"}`: `{"time":"2026-01-02T03:04:05Z","duration":"1.500s","mask":"a"}`,
+		`{"any":{"leaf_name":"x","@type":"a/test.v1.Everything.Leaf"}}`:      `{"any":{"@type":"a/test.v1.Everything.Leaf","leafName":"x"}}`,
+		`{"aBool":false,"anInt64":null,"colour":"","value":null}`:            `{"aBool":false,"value":null}`,
+
+		`{"byNumber":{"07":"RED"}}`:         `byNumber`,
+		`{"aUint64":18446744073709551616}`:  `invalid value for uint64 field aUint64`,
 		`{"anInt32":1,"an_int32":2}`:        `"anInt32" and "an_int32" are the same field`,
 		`{"child":{"color":"RED"}}`:         `"color" is not a field of test.v1.Everything; did you mean "colour"?`,
 		`{"child":"{\"a_string\":\"x\"}"}`:  `a_string`,
@@ -116,6 +124,14 @@ func TestRepliesThatNoGoodServerSends(t *testing.T) {
 		}
 		if sent := len(l.upstream.Sent()); sent != 1 {
 			t.Errorf("%q: the write was sent %d times", row.want, sent)
+		}
+	}
+}
+
+func TestAStreamThatFailsHalfwayMayHaveWritten(t *testing.T) {
+	for frames, want := range map[string]bool{"": false, seven: true} {
+		if got := newLab(t).call(t, "Lab_Count", reply(frames, "10")); strings.Contains(got, "perhaps written") != want {
+			t.Errorf("after %q: got %q", frames, got)
 		}
 	}
 }

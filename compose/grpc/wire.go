@@ -45,6 +45,8 @@ type wireCall struct {
 	// maxMessages is where a stream is ended, and received, if set, is told the count after each other message.
 	maxMessages int
 	received    func(messages int)
+	// hasReplied is set once a message has come, whatever the status after it.
+	hasReplied bool
 }
 
 var callHeader = http.Header{"Content-Type": {contentType}, "Te": {"trailers"}, "Grpc-Accept-Encoding": {"identity"}}
@@ -67,6 +69,7 @@ func (c *wireCall) Send(request *http.Request, next http.RoundTripper) (*http.Re
 			return nil, err
 		}
 	}
+	c.hasReplied = c.hasReplied || messages > 0
 	maps.Copy(metadata, answer.Trailer)
 	truncated, status := c.IsStreamingServer() && messages == c.maxMessages, http.StatusOK
 	switch {

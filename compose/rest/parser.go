@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -51,7 +52,7 @@ func (p *parser) read(response *http.Response, budget *compose.Budget) (Body, er
 	}
 	// Spreadsheets and SOAP servers write UTF-16, and say so only by its byte order mark.
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // what it cannot decode, it replaces
-	if len(text) == len(data) {
+	if bytes.Equal(text, data) {
 		_, text = decodeText(data, contentType)
 	}
 	value, err := p.format(text, budget.Limits)

@@ -14,6 +14,7 @@ func TestAParsedBody(t *testing.T) {
 		{`parse: csv, separator: ";"`, "application/octet-stream", "a;b\n1;2", `[{"a":"1","b":"2"}]`},
 		{`parse: csv`, "text/csv; charset=windows-1252", "a\n\xe9", `[{"a":"é"}]`},
 		{`parse: csv`, "text/csv", "\xff\xfea\x00\n\x00\xe9\x00", `[{"a":"é"}]`},
+		{`parse: csv`, "text/csv", "\xff\xfea\x00\n\x00" + strings.Repeat("\xe5\x65", 4), `[{"a":"日日日日"}]`}, // as long in UTF-8
 		{`parse: ndjson`, "application/x-ndjson", `{"a":1}`, `[{"a":1}]`},
 		{`parse: auto`, "application/json", `{"a":1}`, `{"a":1}`},
 	} {

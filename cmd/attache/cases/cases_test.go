@@ -118,6 +118,8 @@ func TestFaultsInAFileOfCasesHavePositions(t *testing.T) {
 		`call: get, expect: {value: 1}, upstream: {response: {}}`:                             `cases.yaml:3:56: a mock needs a request`,
 		`call: get, expect: {value: 1}, upstream: {tool: {server: a, name: b}}`:               `a proxied tool and its result`,
 		`call: get, expect: {value: 1}, upstream: {tool: {server: a, name: b}, result: done}`: `expected an MCP result`,
+
+		`call: get, expect: {value: 1}, upstream: {tool: {server: a, name: b, given: {}}, result: {content: []}}`: `given needs the arguments`,
 	} {
 		_, problems := Load(write(t, "server: test.yaml\ncases:\n  - {name: x, "+keys+"}\n"))
 		if got := configtest.Report(problems); !problems.Failed() || !strings.Contains(got, want) {

@@ -53,6 +53,8 @@ type ToolCall struct {
 	Server    config.Text `key:"server,required"`
 	Name      config.Text `key:"name,required"`
 	Arguments config.Data `key:"arguments"`
+	// Given is what the source rewrites to Arguments.
+	Given config.Data `key:"given"`
 }
 
 // Request is what a mock matches.
@@ -145,6 +147,8 @@ func (m *Mock) check(problems *config.Problems) {
 		problems.Errorf(m.Pos, "a mock needs a request, with its response or fault, or else a proxied tool and its result")
 	case rawjson.Get(m.Result.JSON(), "content").Kind() != '[':
 		problems.Errorf(m.Result.Pos, "result: expected an MCP result, such as {content: [{type: text, text: done}]}")
+	case m.Tool.Given.IsSet() && m.Tool.Arguments.Kind != config.Object:
+		problems.Errorf(m.Tool.Given.Pos, "given needs the arguments that it is rewritten to")
 	default:
 		m.Request = m.Tool.asRequest()
 	}

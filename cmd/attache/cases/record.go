@@ -34,6 +34,8 @@ type Recorder struct {
 
 	mu        sync.Mutex
 	exchanges []*exchange
+	// given holds the arguments that each preparedCall was rewritten from.
+	given sync.Map
 }
 
 type exchange struct {
@@ -47,6 +49,7 @@ type exchange struct {
 
 // Attach records the requests and the proxied calls of whatever the compiler goes on to make.
 func (r *Recorder) Attach(compiler *gateway.Compiler) {
+	compiler.WrapSource = func(source compose.Server) compose.Server { return preparing{source, r.noteGiven} }
 	transport, filters := compiler.Transport, compiler.Filters
 	compiler.Transport = func(server *config.Server) http.RoundTripper { return recording{r, transport(server)} }
 	compiler.Filters = func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
@@ -75,6 +78,7 @@ func (r *Recorder) aroundProxied(ctx context.Context, u *compose.Use, next func(
 	}
 	call := rawjson.Object{
 		{Key: "server", Value: rawjson.String(u.Component.Origin)}, {Key: "name", Value: rawjson.String(u.Component.Name)}, {Key: "arguments", Value: u.Args},
+		{Key: "given", Value: r.givenFor(u)},
 	}
 	r.add(&exchange{proxied: rawjson.Object{{Key: "tool", Value: call.JSON()}, {Key: "result", Value: result.Members.JSON()}}.JSON()})
 	return result, nil
