@@ -39,7 +39,7 @@ conformance: ## Run the official MCP conformance suite through attache, installi
 # Go tries no new input while it shrinks the last that found new coverage, and by default gives each a minute.
 FUZZTIME ?= 2m
 fuzz: ## Run each fuzz target, or those that match FUZZ, for FUZZTIME
-	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' compose filters internal processor | sed 's|/[^/]*:func | |' | grep -e '$(FUZZ)' | \
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' cmd compose filters internal processor | sed 's|/[^/]*:func | |' | grep -e '$(FUZZ)' | \
 	while read -r package target; do \
 		echo "$$target"; \
 		go test ./$$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit; \
@@ -64,10 +64,11 @@ bench-smoke: ## Check in a few seconds that the benchmark works
 	$(BUILD_BENCH)
 	bin/bench/bench -smoke
 
-lint: ## Run go vet, golangci-lint, and the checks of the tests' TypeScript and Python
+lint: ## Run go vet, golangci-lint, and the checks of the JavaScript, TypeScript and Python
 	go vet -tags conformance,corpus,mesh,real,soak ./...
 	"$$(scripts/get-conda golangci-lint golangci-lint=$(GOLANGCI_LINT_VERSION))" run
 	scripts/lint-mcp-clients
+	scripts/lint-console
 
 DIST := attache-$(VERSION)-$(PLATFORM)
 dist: build ## Pack attache and Envoy into a tarball in dist/

@@ -27,6 +27,10 @@ type Call struct {
 	TraceContext http.Header
 	// Trace, where set, is told of everything that the call does. It must be safe for concurrent use.
 	Trace func(Event)
+	// OmitBodies spares Trace the copying of what upstreams answer.
+	OmitBodies bool
+	// Observer is for Snapshot.OnCall to leave what its OnEnd will need.
+	Observer any
 	// Target is the component that the client's request reached, once it has been found.
 	Target *Component
 	// StandIn, where a command sets it, decides at once what would wait for an approver.
@@ -39,6 +43,8 @@ type Call struct {
 	// servers counts the call's requests in flight by their server. Shares.mu guards it.
 	servers     counts
 	lastRefusal atomic.Pointer[Refusal]
+	// explaining has a filter that hides a component say why.
+	explaining bool
 	// offering is held while the client is shown a link.
 	offering sync.Mutex
 }

@@ -21,6 +21,8 @@ type Filter struct {
 	// Visible returns the components that the caller may know of, without changing the slice that it
 	// is given. Whatever it leaves out cannot be used either, and if it fails, nothing can.
 	Visible func(ctx context.Context, call *Call, components []*Component) ([]*Component, error)
+	// Explain names the rule by which Visible hides or shows a component, if one does.
+	Explain func(ctx context.Context, call *Call, component *Component) string
 	// WholeList is set where Visible's verdict on one component may depend on the others, so that
 	// a call must show it the whole list and not just the component called.
 	WholeList bool

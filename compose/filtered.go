@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"slices"
 )
@@ -47,7 +48,7 @@ func (f *filtered) visible(ctx context.Context, call *Call, components []*Compon
 		if wanted != nil && !slices.ContainsFunc(components, wanted.sameKey) {
 			return nil, &Refusal{
 				Kind: NotFound, Server: f.Outline().Name, Filter: filter.Kind, Rule: filter.Rule,
-				Origin: wanted.Origin, Reason: "hidden from this caller",
+				Origin: wanted.Origin, Reason: cmp.Or(filter.explain(ctx, call, wanted), "hidden from this caller"),
 			}
 		}
 	}

@@ -31,6 +31,8 @@ type Snapshot struct {
 	Parking Parking
 	// OnEnd are each told of every request that has ended, a client's or a step's, before it is answered.
 	OnEnd []func(*Request, Ending)
+	// OnCall, where set, is given each new call, which it may trace.
+	OnCall func(*Call)
 
 	toolset string
 }
@@ -54,6 +56,9 @@ func (s *Snapshot) NewCall(caller *Caller) *Call {
 	call.Budget.Limits = &s.Endpoint.Limits
 	call.Secrets.Parent = s.Secrets
 	call.Secrets.Add(caller.Token, "${principal.token}")
+	if s.OnCall != nil {
+		s.OnCall(call)
+	}
 	return call
 }
 

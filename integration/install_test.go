@@ -40,6 +40,9 @@ func TestAFreshCloneRunsAndInstalls(t *testing.T) {
 		mustRun(t, clone, env, "make", "build") // apart, since a cold build outlasts any wait for a log line
 		demo := harness.StartProcess(t, command)
 		demo.AwaitLog(t, "claude mcp add --transport http shop http://127.0.0.1:")
+		demo.AwaitLog(t, "Ctrl-C stops it")
+		_, page := harness.Get(t, regexp.MustCompile(`http://\S+/attache/`).FindString(demo.Logs())+"tools")
+		harness.ExpectContains(t, page, "refund_order")
 		out, err := exec.Command("sh", "-c", regexp.MustCompile(`curl .*`).FindString(demo.Logs())).Output()
 		if err != nil {
 			t.Fatal(err)

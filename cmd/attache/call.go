@@ -43,7 +43,7 @@ func (c *callCommand) Run(ctx context.Context, log *logging.Log) (err error) {
 		if file, err = cases.NewAppender(c.Record, c.File); err != nil {
 			return err
 		}
-		adapt = recorder.Attach
+		adapt = func(compiler *gateway.Compiler) { cases.Recordable(&compiler.Options) }
 	}
 	tree, problems := gateway.Parse(c.File, false)
 	return gateway.Private(ctx, log, c.Envoy, tree, problems, adapt, func(loaded *gateway.Loaded) error {
@@ -57,7 +57,7 @@ func (c *callCommand) Run(ctx context.Context, log *logging.Log) (err error) {
 			call.Trace = waterfall.Add
 		}
 		request := trial.Request{Op: compose.OpCall, Key: c.Tool, Args: jsontext.Value(c.Arguments), Approve: c.Approve || c.Approver != nil, Approver: jsontext.Value(c.Approver)}
-		reply := request.Run(ctx, loaded.Snapshot, call)
+		reply := request.Run(recorder.Context(ctx), loaded.Snapshot, call)
 		waterfall.Draw(os.Stderr, display.PaletteOf(os.Stderr), &call.Secrets)
 		failure := c.print(ctx, loaded, call, reply)
 		if file == nil || ctx.Err() != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/attache-mcp/attache/cmd/attache/console"
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/cmd/attache/trial"
 	"github.com/attache-mcp/attache/compose"
@@ -105,7 +106,7 @@ type statusFlags struct {
 }
 
 func (f *statusFlags) gatewayOptions(file string, log *logging.Log) gateway.Options {
-	return gateway.Options{File: file, Version: buildVersion(), Log: log, Status: f.Status, Pprof: f.Pprof}
+	return gateway.Options{File: file, Version: buildVersion(), Log: log, Status: f.Status, Pprof: f.Pprof, Console: console.New()}
 }
 
 // decodeAddress makes a malformed address a usage error that names its flag.

@@ -22,7 +22,9 @@ func (c *graphCommand) Run(ctx context.Context) error {
 		if c.Tool != "" {
 			chart, err = graph.Steps(ctx, loaded, c.Tool)
 		}
-		fmt.Print(chart)
+		if err == nil {
+			fmt.Print(chart)
+		}
 		return err
 	})
 }

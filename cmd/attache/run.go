@@ -6,6 +6,7 @@ import (
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/envoy/launch"
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/logging"
 )
 
@@ -14,7 +15,8 @@ type runCommand struct {
 	listenerFlags
 	statusFlags
 	envoyFlag
-	Workers int `placeholder:"N" help:"Envoy's worker threads. Default: one for each CPU."`
+	Console bool `help:"Serve the web console with no sign-in. The listener must be on loopback."`
+	Workers int  `placeholder:"N" help:"Envoy's worker threads. Default: one for each CPU."`
 }
 
 func (*runCommand) Help() string {
@@ -27,5 +29,12 @@ func (c *runCommand) Run(ctx context.Context, log *logging.Log) error {
 		return err
 	}
 	own := launch.Options{Binary: binary, Options: c.envoyOptions(), Workers: c.Workers}
-	return gateway.Run(ctx, c.gatewayOptions(c.File, log), own, func(url string) { fmt.Println("serving MCP at", url) })
+	options := c.gatewayOptions(c.File, log)
+	options.LocalConsole = c.Console
+	return gateway.Run(ctx, options, own, func(origin, path string) {
+		fmt.Println("serving MCP at", origin+path)
+		if c.Console {
+			fmt.Println("the console is at", origin+config.PagesPath)
+		}
+	})
 }

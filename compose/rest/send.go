@@ -185,7 +185,10 @@ func (x exchange) trace(m *message, began time.Time, response *Response, err err
 		Method: m.method, URL: m.url.String(), Sent: m.body,
 	}
 	if response != nil {
-		event.Status, event.Received = response.Status, []byte(textOf(response.Body.JSON))
+		event.Status = response.Status
+	}
+	if response != nil && !x.r.OmitBodies {
+		event.Received = []byte(textOf(response.Body.JSON))
 	}
 	x.r.Trace(event)
 }

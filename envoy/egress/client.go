@@ -41,6 +41,9 @@ func (c *Client) Close() { c.connections.close() }
 // Inventory serves the hosts that requests have gone to, for /api/egress.
 func (c *Client) Inventory() http.Handler { return c.inventory }
 
+// Reached returns what Inventory serves.
+func (c *Client) Reached() []Reached { return c.inventory.report().Endpoints }
+
 // Transport returns the RoundTripper that sends requests under one server's rules. It follows no
 // redirects, decompresses nothing and never sends a write twice. Unless the request's context has
 // ended, it fails with an *outbound.Error.

@@ -27,12 +27,13 @@ const (
 // inventory is where each server's requests went, and what Envoy said.
 type inventory struct {
 	mu   sync.Mutex
-	rows *simplelru.LRU[destination, *row]
+	rows *simplelru.LRU[destination, *Reached]
 }
 
 type destination struct{ origin, scheme, host string }
 
-type row struct {
+// Reached is one host that one server has sent requests to, or tried to.
+type Reached struct {
 	Purpose      string `json:"purpose"`
 	Host         string `json:"host"`
 	Port         int    `json:"port"`
@@ -54,11 +55,11 @@ type report struct {
 		// Ungated stays zero, since every request passes an allowlist. The format has the field.
 		Ungated int `json:"ungated"`
 	} `json:"summary"`
-	Endpoints []row `json:"endpoints"`
+	Endpoints []Reached `json:"endpoints"`
 }
 
 func newInventory() *inventory {
-	rows, _ := simplelru.NewLRU[destination, *row](maxEndpoints, nil) // it fails only for a size below 1
+	rows, _ := simplelru.NewLRU[destination, *Reached](maxEndpoints, nil) // it fails only for a size below 1
 	return &inventory{rows: rows}
 }
 
@@ -84,7 +85,7 @@ func (i *inventory) record(from *transport, request *http.Request, fault *outbou
 		// The key is cloned so as not to keep the rest of the URL alive.
 		key.host = strings.Clone(key.host)
 		_, port := envoy.URLAddress(to).HostPort()
-		entry = &row{Purpose: from.purpose, Host: strings.Clone(to.Hostname()), Port: port, Scheme: key.scheme, Origin: key.origin, FirstSeen: now}
+		entry = &Reached{Purpose: from.purpose, Host: strings.Clone(to.Hostname()), Port: port, Scheme: key.scheme, Origin: key.origin, FirstSeen: now}
 		entry.Host = outbound.Secrets(request).Hide(entry.Host)
 		i.rows.Add(key, entry)
 	}
@@ -119,15 +120,15 @@ func (i *inventory) report() report {
 			result.Summary.Denied++
 		}
 	}
+	slices.SortFunc(result.Endpoints, func(a, b Reached) int {
+		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Scheme, b.Scheme))
+	})
 	result.Summary.Total = len(result.Endpoints)
 	return result
 }
 
 func (i *inventory) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	result := i.report()
-	slices.SortFunc(result.Endpoints, func(a, b row) int {
-		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Scheme, b.Scheme))
-	})
 	w.Header().Set("Content-Type", "application/json")
 	// A write fails only for a reader that has gone.
 	_ = json.MarshalWrite(w, result, jsontext.AllowInvalidUTF8(true))

@@ -77,7 +77,7 @@ func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 		}
 		grants = append(grants, compiled)
 	}
-	return rule.Behavior{Ops: rule.Using, Hides: func(caller *compose.Caller) test {
+	return rule.Behavior{Ops: rule.Using, Allows: allowedBy(grants), Hides: func(caller *compose.Caller) test {
 		var unlisted, denied []test
 		for _, grant := range grants {
 			if !grant.principals.Match(caller) {
@@ -93,6 +93,17 @@ func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 		}
 		return combine(unlisted, denied)
 	}}
+}
+
+func allowedBy(grants []grant) func(*compose.Caller, *compose.Component) string {
+	return func(caller *compose.Caller, component *compose.Component) string {
+		for i, grant := range grants {
+			if grant.principals.Match(caller) && grant.unlisted != nil && grant.unlisted(component) == "" {
+				return fmt.Sprintf("rule %d allows it", i+1)
+			}
+		}
+		return "the default allows it"
+	}
 }
 
 func appendSet(tests []test, t test) []test {

@@ -35,6 +35,9 @@ func (r *Rule) Filter(behavior Behavior) compose.Filter {
 	if f.Hides != nil && !f.hidesFromLists {
 		f.Judge = f.judgeHidden(f.Judge)
 	}
+	if f.hidesFromLists {
+		f.compiled.Explain = f.explain
+	}
 	if f.hidesFromLists || f.List != nil {
 		f.compiled.Visible = f.visible
 		if f.compiled.Nested {

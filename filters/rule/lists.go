@@ -47,6 +47,22 @@ func (f *filter) hide(ctx context.Context, call *compose.Call, components []*com
 	})
 }
 
+func (f *filter) explain(ctx context.Context, call *compose.Call, component *compose.Component) string {
+	if !f.principals.Match(call.Caller) || !f.selects(component) {
+		return ""
+	}
+	if applies, err := f.listed(ctx, call, component); err == nil && !applies {
+		return ""
+	}
+	if why := f.Hides(call.Caller); why != nil && why(component) != "" {
+		return why(component)
+	}
+	if f.Allows == nil {
+		return ""
+	}
+	return f.Allows(call.Caller, component)
+}
+
 // judgeHidden returns a Judge that refuses what Hides would hide, and then runs the kind's own.
 func (f *filter) judgeHidden(own compose.Stage) compose.Stage {
 	return func(ctx context.Context, u *compose.Use) error {

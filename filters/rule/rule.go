@@ -38,6 +38,8 @@ type Behavior struct {
 	// Hides returns a test that says why the caller may not know of a component, or "" if they may.
 	// It returns nil for a caller who may know of them all.
 	Hides func(*compose.Caller) func(*compose.Component) string
+	// Allows names the rule that lets a caller know of a component which Hides does not hide.
+	Allows func(*compose.Caller, *compose.Component) string
 	// List returns some of the components of one list, in the order in which to show them.
 	List func(context.Context, *compose.Caller, []*compose.Component) ([]*compose.Component, error)
 	// Admit runs before a request of any method.

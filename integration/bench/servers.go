@@ -46,7 +46,7 @@ func startAttache(s *subject) error {
 	if err := errors.Join(s.render("attache.yaml"), s.render("catalogs.proto"), os.WriteFile(s.path("jwks.json"), []byte(s.lab.jwks), 0o600)); err != nil {
 		return err
 	}
-	return s.run(nil, built("attache"), "run", "attache.yaml", "--workers", "1", "--pprof",
+	return s.run(nil, built("attache"), "run", "attache.yaml", "--workers", "1", "--pprof", "--console="+strconv.FormatBool(s.Console),
 		"--listen", s.Listen, "--status", s.Inner, "--admin", s.Outbound)
 }
 

@@ -21,6 +21,8 @@ type work struct {
 	Pruned, Proxied bool
 	// Cached tools are read-only and behind a cache, so that every call but the first is a hit.
 	Cached bool
+	// Console has the console keep each call.
+	Console bool
 	// GRPC tools call a gRPC method, and Structured ones also return its reply as structured content.
 	GRPC, Structured bool
 	// Code has the call made by run_code.
@@ -42,6 +44,7 @@ var works = []*work{
 	{name: "governed-url", title: "The same, with the keys at a URL", servers: alone, Tools: 10, Catalog: "small", JWKS: "url"},
 	{name: "cached", title: "1 KB, from the cache", servers: alone, Tools: 10, Catalog: "small", Cached: true},
 	{name: "code", title: "1 KB, called from run_code", servers: alone, Tools: 10, Catalog: "small", Code: true},
+	{name: "console", title: "1 KB, with the console on", servers: alone, Tools: 10, Catalog: "small", Console: true},
 	{name: "many", title: "1 KB, among 10,000 tools", servers: alone, Tools: 10_000, Catalog: "small"},
 	{name: "github", title: "1 KB, among GitHub's 1,234 operations", servers: alone, Tools: 1, Catalog: "small", GitHub: true},
 	{name: "github-declared", title: "The same, with `egress.requests: declared`", servers: alone, Tools: 1, Catalog: "small", GitHub: true, Declared: true},
@@ -75,6 +78,7 @@ var targets = []target{
 	{"Governed call, against the plain one", "governed/attache", "small/attache", 1.3},
 	{"The same, with the keys at a URL", "governed-url/attache", "small/attache", 1.3},
 	{"Cache hit, against the plain call", "cached/attache", "small/attache", 1},
+	{"Call with the console on, against off", "console/attache", "small/attache", 1.03},
 	{"100 KB reply, against the floor", "large/attache", "large/floor", 1.25},
 	{"100 KB reply, against the SDK server", "large/attache", "large/sdk", 1.0 / 3},
 	{"100 KB pruned, against the SDK server", "pruned/attache", "pruned/sdk", 0.5},

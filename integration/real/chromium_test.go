@@ -144,27 +144,38 @@ func (c *chromium) consoleErrors() []chromedp.ConsoleMessage {
 	})
 }
 
-// review fails if the page is wider than a phone. With ATTACHE_SCREENSHOTS, it also saves the page
-// to that folder: in light at a desktop's width, and in dark at a phone's.
-func (c *chromium) review(name string) {
+// review fails if the page is wider than a phone, and runs checks in dark at a phone's width and in light at a
+// desktop's. With ATTACHE_SCREENSHOTS, it also saves the page to that folder, at both widths in both schemes.
+func (c *chromium) review(name string, checks ...func(view string)) {
 	c.t.Helper()
-	for _, view := range []struct {
+	type view struct {
 		scheme string
 		width  int64
-	}{{"dark", 375}, {"light", 1100}} {
+	}
+	views, folder := []view{{"dark", 375}, {"light", 1100}}, os.Getenv("ATTACHE_SCREENSHOTS")
+	checked := slices.Clone(views)
+	if folder != "" {
+		views = append([]view{{"light", 375}, {"dark", 1100}}, views...)
+	}
+	for _, view := range views {
 		inChromium(c, chromedp.EmulateViewport(view.width, 700))
-		if width := inChromium(c, chromedp.Evaluate[int64]("document.documentElement.scrollWidth")); width > view.width {
-			c.t.Errorf("the page %s is %d wide in a window of %d", name, width, view.width)
-		}
-		folder := os.Getenv("ATTACHE_SCREENSHOTS")
-		if folder == "" {
-			continue
-		}
 		media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}}
 		if _, err := chromedp.Call(c.ctx, emulation.SetEmulatedMedia, media); err != nil {
 			c.t.Fatal(err)
 		}
-		if err := os.WriteFile(filepath.Join(folder, name+"-"+view.scheme+".png"), inChromium(c, chromedp.FullScreenshot(100)), 0o644); err != nil {
+		if width := inChromium(c, chromedp.Evaluate[int64]("document.documentElement.scrollWidth")); width > view.width {
+			c.t.Errorf("the page %s is %d wide in a window of %d", name, width, view.width)
+		}
+		label := fmt.Sprint(view.scheme, "-", view.width)
+		for _, check := range checks {
+			if slices.Contains(checked, view) {
+				check(label)
+			}
+		}
+		if folder == "" {
+			continue
+		}
+		if err := os.WriteFile(filepath.Join(folder, name+"-"+label+".png"), inChromium(c, chromedp.FullScreenshot(100)), 0o644); err != nil {
 			c.t.Fatal(err)
 		}
 	}

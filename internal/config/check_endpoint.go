@@ -48,6 +48,9 @@ func (c *Checker) endpoint(e *Endpoint) {
 	if signIn := e.SignIn(); signIn != nil {
 		c.signIn(e, signIn)
 	}
+	if e.Console != nil {
+		c.console(e)
+	}
 	for _, tag := range e.Stats.Tags {
 		c.Matches("tags", tagForm, tag.Key)
 	}

@@ -14,6 +14,7 @@ type Endpoint struct {
 	Auth           *Auth         `key:"auth" doc:"The tokens to accept. Absent: callers are anonymous."`
 	State          State         `key:"state" doc:"What replicas share."`
 	Audit          *Audit        `key:"audit" doc:"The log of decisions."`
+	Console        *Console      `key:"console" doc:"Serves the web console under /attache/, behind sign_in."`
 	Stats          Stats         `key:"stats" doc:"Settings for attache's stats."`
 	Discovery      Text          `key:"discovery" enum:"list,search,code" doc:"search lists only a search tool and a call tool, and code a search tool and run_code. Default: list."`
 	Pinned         []Text        `key:"pinned" doc:"Names or globs of tools that are listed under search or code too."`
@@ -25,6 +26,8 @@ type Endpoint struct {
 	Limits         Limits        `key:"limits" doc:"Bounds on requests, calls and the process."` // the loader starts from DefaultLimits
 
 	Approvals Approvals
+	// LocalConsole is set by `attache run --console`.
+	LocalConsole bool
 }
 
 // EndpointTLS is the listener's certificate, and the authority that signs its clients'.

@@ -56,7 +56,9 @@ func (e *Endpoint) SignIn() *SignIn {
 }
 
 // HasPages reports whether anything is served under PagesPath.
-func (e *Endpoint) HasPages() bool { return e.SignIn() != nil || e.KeepsApprovals() }
+func (e *Endpoint) HasPages() bool {
+	return e.SignIn() != nil || e.KeepsApprovals() || e != nil && e.LocalConsole
+}
 
 // Origin returns public_url without its path.
 func (e *Endpoint) Origin() string {

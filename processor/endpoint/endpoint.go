@@ -23,6 +23,7 @@ import (
 	"github.com/attache-mcp/attache/processor/endpoint/admission"
 	"github.com/attache-mcp/attache/processor/endpoint/session"
 	"github.com/attache-mcp/attache/processor/transport"
+	"github.com/attache-mcp/attache/processor/web"
 )
 
 const (
@@ -91,10 +92,10 @@ func New(options Options) *Endpoint {
 }
 
 // Swap serves snapshot from now on, to new requests and to open idle streams. The channel closes
-// once no request or task uses the previous snapshot.
-func (e *Endpoint) Swap(snapshot *compose.Snapshot) (oldIdle <-chan struct{}) {
+// once no request or task uses the previous snapshot. pages are served beside the endpoint's own.
+func (e *Endpoint) Swap(snapshot *compose.Snapshot, pages ...func(*web.Site)) (oldIdle <-chan struct{}) {
 	next := newGeneration(snapshot, e.version, e.startKey, e.health)
-	next.routes = append(e.pageRoutes(next), next.routes...)
+	next.routes = append(e.pageRoutes(next, pages), next.routes...)
 	old := e.current.Swap(next)
 	if old == nil {
 		none := make(chan struct{})

@@ -254,11 +254,13 @@ func (x *exchange) receive(data jsontext.Value, batched bool) response {
 	return r.deliver(data)
 }
 
-func (x *exchange) newCall() *compose.Call {
-	call := x.gen.NewCall(x.caller)
-	call.Budget.InFlight = &x.endpoint.load.Bytes
-	if len(x.gen.outline.Servers) > 1 {
-		call.Shares = &x.endpoint.load.Shares
+func (x *exchange) newCall() *compose.Call { return x.endpoint.newCall(x.gen, x.caller) }
+
+func (e *Endpoint) newCall(g *generation, caller *compose.Caller) *compose.Call {
+	call := g.NewCall(caller)
+	call.Budget.InFlight = &e.load.Bytes
+	if len(g.outline.Servers) > 1 {
+		call.Shares = &e.load.Shares
 	}
 	return call
 }

@@ -1,6 +1,10 @@
 package endpoint
 
 import (
+	"context"
+	"net/http"
+	"slices"
+
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/processor/accounts"
@@ -17,17 +21,37 @@ var features = []func(*web.Site){
 	approvals.Add,
 }
 
-func (e *Endpoint) pageRoutes(g *generation) []route {
+func (e *Endpoint) pageRoutes(g *generation, more []func(*web.Site)) []route {
 	if !g.Endpoint.HasPages() {
 		return nil
 	}
 	site := &web.Site{Snapshot: g.Snapshot, Name: g.outline.Name, Store: e.store, Keys: g.keys, Log: e.log, Health: e.health, Transport: e.transport}
-	serve := handler(site.Assemble(features))
+	site.Call = func(v *web.Visit, run func(context.Context, *compose.Call)) error { return e.callFromPage(g, v, run) }
+	serve := handler(site.Assemble(slices.Concat(more, features)))
 	servePages := func(x *exchange) {
 		x.connected = web.WithRefusalCounter(web.WithBearer(x.connected, x.bearer), x.countRefusal)
 		serve(x)
 	}
 	return []route{{path: config.PagesPath, prefix: true, serve: servePages}, {path: config.AuthorizationMetadataPath, serve: servePages}}
+}
+
+func (e *Endpoint) callFromPage(g *generation, v *web.Visit, run func(context.Context, *compose.Call)) (err error) {
+	if err := e.load.BeginCall(v.Caller.ID(), g.limits); err != nil {
+		return web.Errorf(http.StatusServiceUnavailable, "The call was not made: %v. Try again in a moment.", err)
+	}
+	defer e.load.EndCall(v.Caller.ID())
+	call := e.newCall(g, v.Caller)
+	defer call.Budget.Release()
+	ctx, cancel := context.WithCancel(e.life)
+	defer cancel()
+	defer context.AfterFunc(v.Context(), cancel)()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = e.logPanic(call, cause)
+		}
+	}()
+	run(ctx, call)
+	return nil
 }
 
 // bearer returns the caller whose token the request has. Without one it answers the request, and returns nil.

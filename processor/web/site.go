@@ -30,6 +30,8 @@ type Site struct {
 	Log       *zap.Logger
 	Health    *health.Registry
 	Transport func(*config.Server) http.RoundTripper
+	// Call runs a call of the visitor's under the limits that hold for an MCP client's.
+	Call func(v *Visit, run func(context.Context, *compose.Call)) error
 
 	// Identify is set by the feature that knows who uses a browser. It either sets the visit's Caller
 	// and UserName, or answers the visit.

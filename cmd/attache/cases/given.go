@@ -28,10 +28,10 @@ type preparedCall struct{ server, tool, arguments string }
 
 // noteGiven keeps the arguments that a source rewrites. A case cannot rewrite them itself, since that
 // takes what only the other side has, such as a gRPC server's descriptors.
-func (r *Recorder) noteGiven(ctx context.Context, request *compose.Request, tool *compose.Component) (jsontext.Value, error) {
+func noteGiven(ctx context.Context, request *compose.Request, tool *compose.Component) (jsontext.Value, error) {
 	args, err := tool.Prepare(ctx, request)
 	asIs := func(text string) string { return text }
-	if err == nil && pretty(args, asIs) != pretty(request.Args, asIs) {
+	if r, recorded := ctx.Value(recorderKey{}).(*Recorder); recorded && err == nil && pretty(args, asIs) != pretty(request.Args, asIs) {
 		r.given.Store(preparedCall{tool.Origin, tool.Name, string(args)}, request.Args)
 	}
 	return args, err

@@ -17,9 +17,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/cmd/attache/trial"
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/build"
 	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/mcp"
@@ -47,17 +47,21 @@ type exchange struct {
 	proxied jsontext.Value
 }
 
-// Attach records the requests and the proxied calls of whatever the compiler goes on to make.
-func (r *Recorder) Attach(compiler *gateway.Compiler) {
-	compiler.WrapSource = func(source compose.Server) compose.Server { return preparing{source, r.noteGiven} }
-	transport, filters := compiler.Transport, compiler.Filters
-	compiler.Transport = func(server *config.Server) http.RoundTripper { return recording{r, transport(server)} }
-	compiler.Filters = func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
-		return append(filters(ctx, env, scripts, outline), compose.Filter{
+// Recordable lets a Recorder note the requests and the proxied calls of whatever is built with options.
+func Recordable(options *build.Options) {
+	options.WrapSource = func(source compose.Server) compose.Server { return preparing{source, noteGiven} }
+	transport, filters := options.Transport, options.Filters
+	options.Transport = func(server *config.Server) http.RoundTripper { return recording{transport(server)} }
+	options.Filters = func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
+		own := filters(ctx, env, scripts, outline)
+		if !env.Server.HasRemoteSource() {
+			return own
+		}
+		return append(own, compose.Filter{
 			Selects: func(_ *compose.Request, tool *compose.Component) bool {
 				return tool.Origin == env.Name() && isRemote(env.Server, tool)
 			},
-			Stages: compose.Stages{Around: r.aroundProxied},
+			Stages: compose.Stages{Around: aroundProxied},
 		})
 	}
 }
@@ -68,10 +72,21 @@ func isRemote(server *config.Server, tool *compose.Component) bool {
 	return tool.Pos == config.Pos{} || tool.Kind == compose.Tool && server.HasRemoteSource() && !slices.ContainsFunc(server.Tools, declares)
 }
 
+type recorderKey struct{}
+
+// Context returns the context in which to make the call that is to be recorded.
+func (r *Recorder) Context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, recorderKey{}, r)
+}
+
 // proxiedKey marks the context of a proxied call, whose own requests no case repeats.
 type proxiedKey struct{}
 
-func (r *Recorder) aroundProxied(ctx context.Context, u *compose.Use, next func(context.Context) (*compose.Result, error)) (*compose.Result, error) {
+func aroundProxied(ctx context.Context, u *compose.Use, next func(context.Context) (*compose.Result, error)) (*compose.Result, error) {
+	r, recorded := ctx.Value(recorderKey{}).(*Recorder)
+	if !recorded {
+		return next(ctx)
+	}
 	result, err := next(context.WithValue(ctx, proxiedKey{}, true))
 	if err != nil {
 		return nil, err
@@ -90,14 +105,12 @@ func (r *Recorder) add(x *exchange) {
 	r.exchanges = append(r.exchanges, x)
 }
 
-type recording struct {
-	*Recorder
-	next http.RoundTripper
-}
+type recording struct{ next http.RoundTripper }
 
 func (r recording) RoundTrip(request *http.Request) (*http.Response, error) {
 	// A case does not repeat what no client's call does itself, such as fetching a schema or an upstream's list.
-	if outbound.CallID(request) == "" || request.Context().Value(proxiedKey{}) != nil {
+	recorder, recorded := request.Context().Value(recorderKey{}).(*Recorder)
+	if !recorded || outbound.CallID(request) == "" || request.Context().Value(proxiedKey{}) != nil {
 		return r.next.RoundTrip(request)
 	}
 	actual, err := readRequest(request)
@@ -116,7 +129,7 @@ func (r recording) RoundTrip(request *http.Request) (*http.Response, error) {
 			io.Closer
 		}{io.TeeReader(x.response.Body, &x.body), x.response.Body}
 	}
-	r.add(x)
+	recorder.add(x)
 	return x.response, x.err
 }
 

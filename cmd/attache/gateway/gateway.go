@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/attache-mcp/attache/compose/build"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/envoy/egress"
 	"github.com/attache-mcp/attache/internal/config"
@@ -23,6 +24,7 @@ import (
 	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor"
 	"github.com/attache-mcp/attache/processor/endpoint"
+	"github.com/attache-mcp/attache/processor/web"
 )
 
 // drainTime fits within the 30 s that Kubernetes allows between SIGTERM and SIGKILL.
@@ -57,12 +59,23 @@ type Options struct {
 	// Status is the address of /healthz, /readyz and /api/, and Pprof adds Go's profiles there.
 	Status envoy.Address
 	Pprof  bool
+	// Console serves a file that has one, and with LocalConsole every file.
+	Console      Console
+	LocalConsole bool
+}
+
+// Console is the web console, which draws on commands that are built on this package.
+type Console interface {
+	// Prepare changes how a file is compiled.
+	Prepare(*build.Options)
+	// Attach watches the calls of a file that is about to be served, and returns its pages.
+	Attach(loaded *Loaded, reached func() []egress.Reached) func(*web.Site)
 }
 
 // start brings up Envoy, the store and the compiler. Whether or not it fails, close must follow.
 func (g *gateway) start(ctx context.Context, tree *config.Tree, problems *config.Problems) (err error) {
 	g.compiler = NewCompiler(g.Log.Logger)
-	g.compiler.Env.Health = g.health
+	g.compiler.Env.Health, g.compiler.console = g.health, g.Console
 	g.proxy.Check(tree, problems)
 	if settings := tree.Endpoint.State; !problems.Failed() {
 		store, err := openStore(settings, g.health)

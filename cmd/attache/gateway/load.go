@@ -46,7 +46,8 @@ func (e *LoadError) Error() string {
 type Compiler struct {
 	// Options lacks only what belongs to one load: its Env's Tree, Problems and Lease.
 	build.Options
-	leases lease.Pool
+	leases  lease.Pool
+	console Console
 }
 
 // NewCompiler returns an offline compiler with its state in memory, whose snapshots can send nothing.
@@ -88,6 +89,9 @@ func (c *Compiler) Compile(ctx context.Context, tree *config.Tree, problems *con
 	options := c.Options
 	options.Env.Tree, options.Env.Problems, options.Env.Lease = tree, problems, c.leases.New()
 	options.Env.Offline = options.Env.Offline || problems.Failed()
+	if c.console != nil && tree.Endpoint.HasConsole() {
+		c.console.Prepare(&options)
+	}
 	loaded := &Loaded{Snapshot: build.Snapshot(ctx, options), Tree: tree, Problems: problems, Options: options}
 	audit.Attach(options.EnvOf(tree.Root), loaded.Snapshot)
 	if problems.Failed() {

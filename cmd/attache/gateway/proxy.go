@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -51,6 +52,12 @@ func (e *ownEnvoy) Check(tree *config.Tree, problems *config.Problems) {
 	envoy.Check(tree, e.options.Binary.Version, problems)
 	if e.running != nil && ListenAddress(e.listenFlag, tree) != e.options.Listen {
 		problems.Errorf(tree.Endpoint.Pos, "endpoint.listen has changed, which takes a restart")
+	}
+	if listen := ListenAddress(e.listenFlag, tree); tree.Endpoint.LocalConsole && !listen.Local() {
+		problems.Errorf(tree.Root.Pos, "--console has no sign-in, and %s is open to the network: listen on loopback, or use endpoint.console", listen)
+	}
+	if path := tree.Endpoint.Path; tree.Endpoint.LocalConsole && strings.HasPrefix(path.Value+"/", config.PagesPath) {
+		problems.Errorf(path.Pos, "path: %s is where --console has its pages", config.PagesPath)
 	}
 }
 

@@ -65,6 +65,7 @@ func (g *gateway) parse() (tree *config.Tree, problems *config.Problems, compile
 	earlier := g.watcher.loaded.now()
 	earlier.add(g.File)
 	tree, problems = Parse(g.File, false)
+	tree.Endpoint.LocalConsole = g.LocalConsole
 	earlier.add(tree.Files()...) // now, since the wait for Envoy may be long
 	g.hideSecrets(tree)
 	// Compiling reads files too, such as a lockfile.
@@ -113,6 +114,9 @@ func (g *gateway) swap(loaded *Loaded) (oldIdle <-chan struct{}) {
 	}
 	loaded.OnStep = func(step compose.StepCall) { g.steps.add(loaded.Tree.Root.Name.Value, step) }
 	g.live = slices.Insert(g.live, 0, loaded)
+	if g.Console != nil && loaded.Endpoint.HasConsole() {
+		return g.endpoint.Swap(loaded.Snapshot, g.Console.Attach(loaded, g.egress.Reached))
+	}
 	return g.endpoint.Swap(loaded.Snapshot)
 }
 

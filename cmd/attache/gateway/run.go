@@ -23,8 +23,8 @@ import (
 // DefaultListen is where clients connect unless a flag or the file says otherwise.
 const DefaultListen = "127.0.0.1:8080"
 
-// Run serves a file behind an Envoy of its own until ctx ends. Once it serves, it passes its URL to ready.
-func Run(ctx context.Context, options Options, own launch.Options, ready func(url string)) error {
+// Run serves a file behind an Envoy of its own until ctx ends. Once it serves, it passes its origin and path to ready.
+func Run(ctx context.Context, options Options, own launch.Options, ready func(origin, path string)) error {
 	// The processor believes whoever connects, so its socket is in a folder that only this user can enter.
 	dir, err := os.MkdirTemp("", "attache-")
 	if err != nil {
@@ -44,7 +44,7 @@ func Run(ctx context.Context, options Options, own launch.Options, ready func(ur
 		if tree.Endpoint.TLS != nil {
 			scheme = "https"
 		}
-		ready(fmt.Sprintf("%s://%s%s", scheme, proxy.running.Listen(), tree.Endpoint.Path.Value))
+		ready(fmt.Sprintf("%s://%s", scheme, proxy.running.Listen()), tree.Endpoint.Path.Value)
 	})
 }
 

@@ -16,46 +16,68 @@ import (
 	"github.com/attache-mcp/attache/internal/secret"
 )
 
-// chart is a flowchart being written. Its ids are numbers, so that names appear only in labels.
-type chart struct {
+// Chart is a flowchart. Its text is Mermaid's, with numbers for ids, so that names appear only in labels.
+type Chart struct {
 	strings.Builder
+	Nodes []Node
+	Edges []Edge
+
 	secrets *secret.Set
-	nodes   int
 }
 
-// The shapes of a node, around its label.
+// Node is a server, a host, a tool or a step.
+type Node struct {
+	Shape Shape
+	Lines []string
+}
+
+// Edge is an arrow between two of a chart's Nodes.
+type Edge struct {
+	From, To int
+	Dotted   bool
+	Label    string
+}
+
+// Shape is what Mermaid writes around a label.
+type Shape string
+
+// The shapes of a node.
 const (
-	box     = `["%s"]`
-	rounded = `(["%s"])`
-	stacked = `[["%s"]]`
+	Box     Shape = `["%s"]`
+	Rounded Shape = `(["%s"])`
+	Stacked Shape = `[["%s"]]`
 )
 
-func (c *chart) node(shape string, lines ...string) string {
+func (c *Chart) node(shape Shape, lines ...string) int {
 	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+	var escaped []string
 	for i, line := range lines {
-		lines[i] = display.Mermaid(c.secrets.Hide(line))
+		lines[i] = c.secrets.Hide(line)
+		escaped = append(escaped, display.Mermaid(lines[i]))
 	}
-	c.nodes++
-	fmt.Fprintf(c, "  n%d"+shape+"\n", c.nodes, strings.Join(lines, "<br>"))
-	return fmt.Sprint("n", c.nodes)
+	c.Nodes = append(c.Nodes, Node{shape, lines})
+	fmt.Fprintf(c, "  n%d"+string(shape)+"\n", len(c.Nodes), strings.Join(escaped, "<br>"))
+	return len(c.Nodes) - 1
 }
 
-func (c *chart) edge(from, arrow, label, to string) {
-	if label != "" {
-		arrow += `|"` + display.Mermaid(c.secrets.Hide(label)) + `"|`
+func (c *Chart) edge(edge Edge) {
+	arrow := map[bool]string{false: "-->", true: "-.->"}[edge.Dotted]
+	if edge.Label = c.secrets.Hide(edge.Label); edge.Label != "" {
+		arrow += `|"` + display.Mermaid(edge.Label) + `"|`
 	}
-	fmt.Fprintf(c, "  %s %s %s\n", from, arrow, to)
+	c.Edges = append(c.Edges, edge)
+	fmt.Fprintf(c, "  n%d %s n%d\n", edge.From+1, arrow, edge.To+1)
 }
 
 // Mounts draws each server, with its filters and the hosts that it may reach.
-func Mounts(tree *config.Tree) string {
-	c := &chart{secrets: tree.Secrets}
+func Mounts(tree *config.Tree) *Chart {
+	c := &Chart{secrets: tree.Secrets}
 	c.WriteString("flowchart LR\n")
 	c.server(tree.Root)
-	return c.String()
+	return c
 }
 
-func (c *chart) server(server *config.Server) string {
+func (c *Chart) server(server *config.Server) int {
 	var holds, filters []string
 	for kind, n := range [...]int{compose.Tool: len(server.Tools), compose.Resource: len(server.Resources), compose.Prompt: len(server.Prompts)} {
 		if n == 1 {
@@ -72,12 +94,12 @@ func (c *chart) server(server *config.Server) string {
 	for _, filter := range server.Filters {
 		filters = append(filters, filter.Kind.Value)
 	}
-	id := c.node(box, server.Name.Value, strings.Join(holds, ", "), labelled("filters", strings.Join(filters, ", ")))
+	id := c.node(Box, server.Name.Value, strings.Join(holds, ", "), labelled("filters", strings.Join(filters, ", ")))
 	for _, rule := range server.Egress.Rules() {
-		c.edge(id, "-.->", "", c.node(rounded, rule.Entry.Value))
+		c.edge(Edge{From: id, To: c.node(Rounded, rule.Entry.Value), Dotted: true})
 	}
 	for _, mount := range server.Mounts {
-		c.edge(id, "-->", mount.Prefix.Value, c.server(mount.Server))
+		c.edge(Edge{From: id, To: c.server(mount.Server), Label: mount.Prefix.Value})
 	}
 	return id
 }
@@ -91,38 +113,38 @@ func labelled(label, text string) string {
 
 // Steps draws a declared tool, given its listed name. A solid arrow is a step that must succeed
 // first, and a dotted one a step that is only read.
-func Steps(ctx context.Context, loaded *gateway.Loaded, name string) (string, error) {
+func Steps(ctx context.Context, loaded *gateway.Loaded, name string) (*Chart, error) {
 	server, tool, err := find(loaded, name)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	planner := steps.NewPlanner(loaded.Options.EnvOf(server), nil, nil)
 	owner := steps.Owner{Name: tool.Name.Value, IsTool: true, Scope: template.Scope{Roots: template.Args | template.Caller}}
 	edges := planner.Compile(ctx, owner, &tool.Work).Edges()
 
-	c := &chart{secrets: loaded.Secrets}
+	c := &Chart{secrets: loaded.Secrets}
 	c.WriteString("flowchart TD\n")
-	start, ids := c.node(rounded, name), map[string]string{}
+	start, ids := c.node(Rounded, name), map[string]int{}
 	for _, step := range tool.AllSteps("") {
 		ids[step.Name.Value] = c.step(step, server)
 		if !slices.ContainsFunc(edges, func(edge steps.Edge) bool { return edge.To == step.Name.Value }) {
-			c.edge(start, "-->", "", ids[step.Name.Value])
+			c.edge(Edge{From: start, To: ids[step.Name.Value]})
 		}
 	}
 	for _, edge := range edges {
-		c.edge(ids[edge.From], map[bool]string{true: "-->", false: "-.->"}[edge.Needed], "", ids[edge.To])
+		c.edge(Edge{From: ids[edge.From], To: ids[edge.To], Dotted: !edge.Needed})
 	}
-	return c.String(), nil
+	return c, nil
 }
 
-func (c *chart) step(step *config.Step, server *config.Server) string {
-	shape, does := box, step.Action[0].Key
+func (c *Chart) step(step *config.Step, server *config.Server) int {
+	shape, does := Box, step.Action[0].Key
 	if reaches := step.Action.Reaches(server); len(reaches) > 0 {
 		does = reaches[0].String()
 	}
 	var each string
 	if step.ForEach.IsSet() {
-		shape, each = stacked, strings.Trim(string(step.ForEach.JSON()), `"`)
+		shape, each = Stacked, strings.Trim(string(step.ForEach.JSON()), `"`)
 	}
 	return c.node(shape, step.Name.Value, does, labelled("for each of", each), labelled("if", step.Condition.Source))
 }

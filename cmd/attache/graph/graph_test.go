@@ -46,7 +46,7 @@ func TestCharts(t *testing.T) {
 	}
 	err := gateway.Offline(t.Context(), tree, problems, nil, func(loaded *gateway.Loaded) error {
 		for tool, want := range charts {
-			if got, err := Steps(t.Context(), loaded, tool); got != want && fmt.Sprint(err) != want {
+			if got, err := Steps(t.Context(), loaded, tool); fmt.Sprint(got) != want && fmt.Sprint(err) != want {
 				t.Errorf("%s: got %v\n%swant\n%s", tool, err, got, want)
 			}
 		}
@@ -62,7 +62,7 @@ func TestCharts(t *testing.T) {
   n2 -.-> n3
   n1 -->|"billing"| n2
 `
-	if got := Mounts(tree); got != want {
+	if got := Mounts(tree).String(); got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 }

@@ -47,8 +47,13 @@ func (t Request) Run(ctx context.Context, snapshot *compose.Snapshot, call *comp
 	if t.Approver != nil {
 		call.StandIn.Approver = Caller(snapshot.Endpoint, t.Approver)
 	}
+	return t.RunFor(ctx, snapshot, call, approver{approve: t.Approve})
+}
+
+// RunFor is Run with a client of the caller's choosing, and nobody to stand in for an approver.
+func (t Request) RunFor(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call, client compose.Client) compose.Reply {
 	request := &compose.Request{
-		Call: call, Client: approver{approve: t.Approve}, Op: t.Op, Key: t.Key, Args: t.Args,
+		Call: call, Client: client, Op: t.Op, Key: t.Key, Args: t.Args,
 		Kind: map[compose.Op]compose.Kind{compose.OpRead: compose.Resource, compose.OpGet: compose.Prompt}[t.Op],
 	}
 	if err := snapshot.Admit(ctx, call, t.Op.Method()); err != nil {

@@ -40,7 +40,7 @@ func (w *Waterfall) Draw(out io.Writer, palette display.Palette, secrets *secret
 	if len(w.events) == 0 {
 		return
 	}
-	events := w.inOrder()
+	events := InOrder(w.events)
 	start := slices.MinFunc(events, func(a, b compose.Event) int { return a.Time.Compare(b.Time) }).Time
 	whole := time.Duration(1)
 	for _, event := range events {
@@ -53,7 +53,7 @@ func (w *Waterfall) Draw(out io.Writer, palette display.Palette, secrets *secret
 		length := min(max(int(event.Took*barWidth/whole), 1), barWidth-from)
 		colour, mark, label := describe(event, safe)
 		bar := strings.Repeat(" ", from) + palette.Paint(colour, strings.Repeat(mark, length)) + strings.Repeat(" ", barWidth-from-length)
-		indent := strings.Repeat("  ", depth(event))
+		indent := strings.Repeat("  ", Depth(event))
 		fmt.Fprintf(out, "%9s │%s│ %s%s\n", milliseconds(event.Took), bar, indent, label)
 		for _, body := range []struct{ arrow, text string }{{"→", string(event.Sent)}, {"←", string(event.Received)}} {
 			if !utf8.ValidString(body.text) {
@@ -67,11 +67,11 @@ func (w *Waterfall) Draw(out io.Writer, palette display.Palette, secrets *secret
 	fmt.Fprintf(out, "%9s in all\n", milliseconds(whole))
 }
 
-// inOrder keeps what a step did under it, although parallel steps overlap in time: each event
+// InOrder keeps what a step did under it, although parallel steps overlap in time: each event
 // sorts by when the steps that hold it began, then by when it did.
-func (w *Waterfall) inOrder() []compose.Event {
+func InOrder(events []compose.Event) []compose.Event {
 	began := map[string]int64{}
-	for _, event := range w.events {
+	for _, event := range events {
 		if event.Kind == compose.EventStep {
 			began[event.Path] = event.Time.UnixNano()
 		}
@@ -88,10 +88,11 @@ func (w *Waterfall) inOrder() []compose.Event {
 		}
 		return append(times, event.Time.UnixNano())
 	}
-	return slices.SortedStableFunc(slices.Values(w.events), func(a, b compose.Event) int { return slices.Compare(place(a), place(b)) })
+	return slices.SortedStableFunc(slices.Values(events), func(a, b compose.Event) int { return slices.Compare(place(a), place(b)) })
 }
 
-func depth(event compose.Event) int {
+// Depth returns how many steps hold an event.
+func Depth(event compose.Event) int {
 	levels := strings.Count(event.Path, "/") + strings.Count(event.Path, "[")
 	if event.Kind == compose.EventRequest || event.Kind == compose.EventRetry {
 		levels++
