@@ -29,12 +29,12 @@ const (
 	retryRefresh = 5 * time.Second
 )
 
-// Source is a compiled credential source. It has one of Fixed, Keeper and Fetch.
+// Source is a compiled credential source. It has one of Fixed, Stored and Fetch.
 type Source struct {
 	// Fixed is the answer of a source that asks nobody.
 	Fixed *Grant
-	// Keeper is a source that keeps each caller's answer itself.
-	Keeper Keeper
+	// Stored is a source that keeps each caller's answer itself.
+	Stored StoredSource
 	// Fetch returns a service's answer and how long it holds. Its errors must quote no response.
 	Fetch func(ctx context.Context, r *compose.Request) (answer jsontext.Value, life time.Duration, err error)
 	// PerCaller gives Fetch the caller, and keeps an answer for each. An anonymous caller gets Missing.
@@ -42,8 +42,8 @@ type Source struct {
 	Missing   *MissingError
 }
 
-// Keeper is a source whose answers are not cached here, so that a change holds at once on every replica.
-type Keeper interface {
+// StoredSource is a source whose answers are not cached here, so that a change holds at once on every replica.
+type StoredSource interface {
 	// Answer returns the caller's. It may fail with a *MissingError.
 	Answer(ctx context.Context, call *compose.Call) (jsontext.Value, error)
 	// Forget drops the caller's answer if it is the one that an upstream has refused, and reports

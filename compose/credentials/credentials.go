@@ -43,7 +43,7 @@ type Credentials struct {
 	noun string
 	// Where there is a source, its answer is fixed, kept by the source, or fetched and then cached.
 	fixed  *Grant
-	keeper Keeper
+	stored StoredSource
 	source *service
 	cache  *cache
 }
@@ -64,8 +64,8 @@ func New(ctx context.Context, env *compose.Env) *Credentials {
 	if settings := config.Find[SourceSettings](file.Sources); settings != nil {
 		scope.Roots, authorization = scope.Roots|template.Result, settings.Authorization()
 		source := settings.Compile(ctx, env)
-		c.fixed, c.keeper = source.Fixed, source.Keeper
-		if c.fixed == nil && c.keeper == nil {
+		c.fixed, c.stored = source.Fixed, source.Stored
+		if c.fixed == nil && c.stored == nil {
 			c.source = &service{source, env, file.Sources[0].Key}
 		}
 	}
@@ -84,7 +84,7 @@ func New(ctx context.Context, env *compose.Env) *Credentials {
 			`expected a header such as authorization: "%s"`, cmp.Or(authorization, "Bearer ${result.token}"))
 	}
 
-	c.perCaller = scope.Reads.Roots&(template.Principal|template.Request) != 0 || c.keeper != nil || c.source != nil && c.source.PerCaller
+	c.perCaller = scope.Reads.Roots&(template.Principal|template.Request) != 0 || c.stored != nil || c.source != nil && c.source.PerCaller
 	if c.source != nil {
 		// A lookup starts from the server's defaults, and a token is only as good as the way to its issuer.
 		key := "credentials " + config.Fingerprint(env.Name(), file, env.Server.Defaults, env.Server.Egress)
@@ -106,17 +106,17 @@ func (c *Credentials) AsVariables(env *compose.Env, variables config.Map[config.
 		child.headers = append(child.headers, header{variable.Key.Value, template.CompileText(env, scope, variable.Value)})
 	}
 	if scope.Reads.Roots&template.Result == 0 {
-		child.fixed, child.keeper, child.source = &Grant{}, nil, nil
+		child.fixed, child.stored, child.source = &Grant{}, nil, nil
 	}
 	return &child
 }
 
-// Keeper returns the source, if it is one that keeps its own answers.
-func (c *Credentials) Keeper() Keeper {
+// Stored returns the source, if it is one that keeps its own answers.
+func (c *Credentials) Stored() StoredSource {
 	if c == nil {
 		return nil
 	}
-	return c.keeper
+	return c.stored
 }
 
 // PerCaller reports whether two callers may get different headers.
@@ -153,8 +153,8 @@ func (c *Credentials) Headers(ctx context.Context, call *compose.Call) (http.Hea
 
 func (c *Credentials) grant(ctx context.Context, call *compose.Call) (*Grant, error) {
 	switch {
-	case c.keeper != nil:
-		answer, err := c.keeper.Answer(ctx, call)
+	case c.stored != nil:
+		answer, err := c.stored.Answer(ctx, call)
 		return &Grant{Answer: answer, Texts: appendTexts(nil, answer)}, err
 	case c.source == nil:
 		return c.fixed, nil
@@ -167,7 +167,7 @@ func (c *Credentials) grant(ctx context.Context, call *compose.Call) (*Grant, er
 // Forget drops the token behind headers that an upstream has refused, unless it has been replaced
 // already. It reports whether Headers may now give others.
 func (c *Credentials) Forget(caller *compose.Caller, refused http.Header) bool {
-	if c == nil || c.source == nil && c.keeper == nil {
+	if c == nil || c.source == nil && c.stored == nil {
 		return false
 	}
 	isRefused := func(answer jsontext.Value) bool {
@@ -179,8 +179,8 @@ func (c *Credentials) Forget(caller *compose.Caller, refused http.Header) bool {
 		}
 		return true
 	}
-	if c.keeper != nil {
-		return c.keeper.Forget(caller, isRefused)
+	if c.stored != nil {
+		return c.stored.Forget(caller, isRefused)
 	}
 	c.cache.forget(c.key(caller), func(cached *Grant) bool { return isRefused(cached.Answer) })
 	return true

@@ -45,7 +45,7 @@ func (b *builder) addPath(declared []parameter) (others []parameter, err error) 
 	return others, nil
 }
 
-// withoutDeclaredPairs settles each key that is both in a path's own query and a query parameter. The
+// withoutDeclaredPairs resolves each key that is both in a path's own query and a query parameter. The
 // parameter gives the value, unless it is optional and the path has a fixed one.
 func withoutDeclaredPairs(path string, declared []parameter) (string, []parameter) {
 	path, query, _ := strings.Cut(path, "?")

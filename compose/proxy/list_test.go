@@ -173,10 +173,10 @@ func TestACallerIsToldWhenTheirOwnSlowListArrives(t *testing.T) {
 func TestACommandWaitsForASlowList(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, modern, httpFile)
-		patient := *f.env
-		patient.WaitForUpstreams, patient.Lease = true, new(lease.Pool).New()
-		defer patient.Lease.Close()
-		f.server = proxy.New(&patient, nil)
+		waiting := *f.env
+		waiting.WaitForUpstreams, waiting.Lease = true, new(lease.Pool).New()
+		defer waiting.Lease.Close()
+		f.server = proxy.New(&waiting, nil)
 		f.on(mcp.MethodListTools, func(h *hit) { time.Sleep(20 * time.Second); h.result(`{"tools":[%s]}`, tool("t")) })
 		expect(t, "tools", f.keys("", compose.Tool), "t")
 	})

@@ -33,7 +33,7 @@ func New(env *compose.Env, creds *credentials.Credentials) compose.Server {
 	// Two keys, so that a reload which only changes what is exposed does not restart a child.
 	reach := config.Fingerprint(env.Name(), file.URL, file.Command, file.Env, file.MaxChildren, file.Dir, file.Stderr, file.Protocol,
 		file.Timeout, file.IdleTimeout, env.Server.Egress, env.Server.Credentials, env.Server.Defaults, env.Limits())
-	if endpoint := env.Tree.Endpoint; creds.Keeper() != nil { // these say whose account it is, open it and make its link
+	if endpoint := env.Tree.Endpoint; creds.Stored() != nil { // these say whose account it is, open it and make its link
 		reach = config.Fingerprint(reach, endpoint.Auth, endpoint.State.Key, endpoint.PublicURL)
 	}
 	source, _ := lease.Hold(env.Lease, "upstream "+reach, func() (*upstream.Upstream, error) { return upstream.New(options), nil })

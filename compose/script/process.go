@@ -33,7 +33,7 @@ type process struct {
 	jobs, replies *os.File
 	writer        *bufio.Writer
 	reader        *bufio.Reader
-	lastWords     head
+	stderr        head
 	exited        chan struct{}
 	stopped       bool
 }
@@ -80,7 +80,7 @@ func spawn(args []string) (*process, error) {
 	}
 	p.cmd = &exec.Cmd{
 		Path: self, Args: append([]string{os.Args[0]}, args...), Env: []string{}, Dir: "/",
-		ExtraFiles: []*os.File{theirJobs, theirReplies}, Stderr: &p.lastWords,
+		ExtraFiles: []*os.File{theirJobs, theirReplies}, Stderr: &p.stderr,
 		// In a group of its own, a worker misses the terminal's Ctrl-C and can serve calls that are draining.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
@@ -153,7 +153,7 @@ func (p *process) exchange(script *Script, input jsontext.Value) (status, []byte
 // postMortem says why the worker gave no reply.
 func (p *process) postMortem(ctx context.Context, err, pastTime, pastMemory error) error {
 	p.stop()
-	code, said := p.cmd.ProcessState.ExitCode(), p.lastWords.says
+	code, said := p.cmd.ProcessState.ExitCode(), p.stderr.says
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

@@ -139,8 +139,8 @@ func (r *codeRun) encode(value goja.Value) (jsontext.Value, error) {
 	return r.out.json, err
 }
 
-// settle answers a call, and runs whatever waited for it.
-func (r *codeRun) settle(number int, failed bool, body []byte) error {
+// answer ends a call, and runs whatever waited for it.
+func (r *codeRun) answer(number int, failed bool, body []byte) error {
 	call, ok := r.open[number]
 	if !ok {
 		return errors.New("the code did not make the same calls as before it was suspended")

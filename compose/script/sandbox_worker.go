@@ -113,7 +113,7 @@ func (w *confinedWorker) advance(head turnHead, body []byte) (value jsontext.Val
 		w.run = newCodeRun(head, w.send)
 		err = w.run.begin(string(body))
 	} else {
-		err = w.run.settle(int(head.Call), head.Failed, body)
+		err = w.run.answer(int(head.Call), head.Failed, body)
 	}
 	if err == nil {
 		value, ended, err = w.run.outcome()

@@ -138,9 +138,9 @@ func (e *Envoy) serves(ctx context.Context, files []envoy.File) error {
 			return fmt.Errorf("it has not read %s", file.Name)
 		}
 	}
-	for _, settled := range []string{"workers_started: 1", "warming_clusters: 0", "total_listeners_warming: 0"} {
-		if !bytes.Contains(stats, []byte(settled)) {
-			return fmt.Errorf("its stats do not show %s", settled)
+	for _, want := range []string{"workers_started: 1", "warming_clusters: 0", "total_listeners_warming: 0"} {
+		if !bytes.Contains(stats, []byte(want)) {
+			return fmt.Errorf("its stats do not show %s", want)
 		}
 	}
 	return nil

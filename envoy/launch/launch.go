@@ -138,7 +138,7 @@ func (e *Envoy) Stop() {
 	}
 }
 
-// claimAddresses binds each address for a moment, which settles port 0, and reports a port in use
+// claimAddresses binds each address for a moment, which resolves port 0, and reports a port in use
 // more plainly than Envoy would.
 func (e *Envoy) claimAddresses() error {
 	o := &e.options

@@ -206,17 +206,17 @@ func TestTheSameCallGoesOnWhereItStopped(t *testing.T) {
 	d.expectSent(`{"amount":60,"key":…`, `{"amount":70}`, `{"first":true}`)
 }
 
-// patient is a client that takes tasks.
-type patient struct{ compose.Mute }
+// taskClient is a client that takes tasks.
+type taskClient struct{ compose.Mute }
 
-func (patient) Terms() compose.Terms { return compose.Terms{Tasks: true} }
+func (taskClient) Terms() compose.Terms { return compose.Terms{Tasks: true} }
 
 func TestATaskWaitsPastItsWorkflowsTimeoutButNotPastWithin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d, ended := serveWorkflows(t, `approval: {tools: refund, by: [{role: admin}], within: 30m}`), make(chan string)
 		start := func(line string) {
 			ctx, r := d.Request("ann", line)
-			r.Client = patient{}
+			r.Client = taskClient{}
 			go func() { ended <- filtertest.Describe(d.Invoke(ctx, r)) }()
 		}
 		start("call chain")

@@ -40,9 +40,9 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 		expect("past the number, the oldest", ann, first, false)
 		expect("the next", ann, second, true)
 
-		noise := make([]byte, maxBytesOfCaller/2)
-		_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-		large := rawjson.String(base64.StdEncoding.EncodeToString(noise))
+		random := make([]byte, maxBytesOfCaller/2)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(random)
+		large := rawjson.String(base64.StdEncoding.EncodeToString(random))
 		first, second = keep(ann, large), keep(ann, large)
 		expect("past the bytes, the oldest", ann, first, false)
 		expect("the next", ann, second, true)

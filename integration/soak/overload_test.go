@@ -130,9 +130,9 @@ func TestSlowUpstreamsLeaveRoomForTheRest(t *testing.T) {
 func TestTwiceTheBytesThatAreAdmitted(t *testing.T) {
 	const size, buffers = mib, 64 * mib
 	var gate sync.RWMutex
-	var settled, refused atomic.Int64
+	var arrived, refused atomic.Int64
 	backend := harness.NewBackend(t, func(http.ResponseWriter, *http.Request) {
-		settled.Add(1)
+		arrived.Add(1)
 		gate.RLock()
 		defer gate.RUnlock()
 	})
@@ -150,9 +150,9 @@ func TestTwiceTheBytesThatAreAdmitted(t *testing.T) {
 				} else if reply.Status != http.StatusOK || reply.IsError() {
 					t.Errorf("got %s", reply)
 				}
-				settled.Add(1)
+				arrived.Add(1)
 			})
-			g.Await(t, "the call is held or refused", func() bool { return settled.Load() > i })
+			g.Await(t, "the call is held or refused", func() bool { return arrived.Load() > i })
 		}
 	}()
 	calls.Wait()

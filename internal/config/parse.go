@@ -275,16 +275,16 @@ func (f *flattener) settleKeys(mapping *yaml.Node) {
 	if 2*len(first) == len(mapping.Content) {
 		return
 	}
-	var settled []*yaml.Node
+	var entries []*yaml.Node
 	for i := 0; i < len(mapping.Content); i += 2 {
 		key, value := mapping.Content[i], mapping.Content[i+1]
 		if isMergeKey(key) {
-			settled = append(settled, f.merged(value, first)...)
+			entries = append(entries, f.merged(value, first)...)
 		} else if at, ok := first[key.Value]; ok && at == i {
-			settled = append(settled, key, value)
+			entries = append(entries, key, value)
 		}
 	}
-	mapping.Content = settled
+	mapping.Content = entries
 }
 
 // merged returns the keys and values that a << adds to those already taken.

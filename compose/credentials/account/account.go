@@ -67,7 +67,7 @@ func newAccount(env *compose.Env, s *Settings) *Account {
 
 // Of returns the account behind a server's credentials, or nil, for which Gate and Offer do nothing.
 func Of(creds *credentials.Credentials) *Account {
-	a, _ := creds.Keeper().(*Account)
+	a, _ := creds.Stored().(*Account)
 	return a
 }
 
@@ -80,7 +80,7 @@ func (a *Account) Asks() string { return a.settings.Ask.Value }
 // Scopes returns those that the file asks for.
 func (a *Account) Scopes() []string { return config.Values(a.settings.Scopes) }
 
-// Answer implements credentials.Keeper.
+// Answer implements credentials.StoredSource.
 func (a *Account) Answer(ctx context.Context, call *compose.Call) (jsontext.Value, error) {
 	if token, standsIn := a.standIn(call.Caller); standsIn && token != "" {
 		return answerOf(token), nil
@@ -109,7 +109,7 @@ func answerOf(token string) jsontext.Value {
 	return rawjson.Object{{Key: "token", Value: rawjson.String(token)}, {Key: "access_token", Value: rawjson.String(token)}}.JSON()
 }
 
-// Forget implements credentials.Keeper. A token that can be refreshed is, and any other is taken to be revoked.
+// Forget implements credentials.StoredSource. A token that can be refreshed is, and any other is taken to be revoked.
 func (a *Account) Forget(caller *compose.Caller, refused func(jsontext.Value) bool) bool {
 	if _, standsIn := a.standIn(caller); standsIn {
 		return false

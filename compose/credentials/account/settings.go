@@ -99,5 +99,5 @@ func (s *Settings) Compile(_ context.Context, env *compose.Env) credentials.Sour
 		env.Problems.Warnf(s.Pos, "without endpoint.state.file or redis, every account must be connected again after a restart")
 	}
 	env.CheckReach("token_url", s.TokenURL)
-	return credentials.Source{Keeper: newAccount(env, s)}
+	return credentials.Source{Stored: newAccount(env, s)}
 }
