@@ -25,6 +25,8 @@ linters:
   settings:
     gocognit:
       min-complexity: 30
+    gocritic:
+      enabled-checks: [initClause]
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:

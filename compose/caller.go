@@ -36,7 +36,8 @@ type Caller struct {
 // SetClaims makes the caller the one that a token's claims describe, as its issuer writes them.
 func (c *Caller) SetClaims(claims jsontext.Value, issuer *config.JWT) {
 	subject := claim(claims, issuer.SubjectClaim.Or("sub"))
-	if c.Subject = rawjson.Text(subject); subject.Kind() == '0' {
+	c.Subject = rawjson.Text(subject)
+	if subject.Kind() == '0' {
 		c.Subject = string(subject)
 	}
 	c.Issuer, c.Claims, c.Scopes = cmp.Or(issuer.Provider, issuer.Issuer.Value), claims, nil

@@ -136,7 +136,8 @@ func TestAStepIsHeldToItsServersShare(t *testing.T) {
 	}
 	inFlight := 0
 	slow.Handle = func(context.Context, *compose.Request) (*compose.Result, error) {
-		if inFlight++; inFlight < 6 {
+		inFlight++
+		if inFlight < 6 {
 			return call("wait").Result, nil
 		}
 		const refused = `server "slow" has its share of the limit calls (8)`

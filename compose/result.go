@@ -39,7 +39,8 @@ func TextContent[T ~string | ~[]byte](text T) jsontext.Value {
 // CompactTextContent is a faster TextContent, which also returns the block's string. It returns
 // nothing unless text looks like compact JSON.
 func CompactTextContent(text []byte) (content, quoted jsontext.Value) {
-	if content = rawjson.AppendIfCompact([]byte(textOpen), text); content == nil {
+	content = rawjson.AppendIfCompact([]byte(textOpen), text)
+	if content == nil {
 		return nil, nil
 	}
 	content = append(content, textEnd...)

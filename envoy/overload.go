@@ -21,10 +21,10 @@ const (
 	// Envoy's heap may hold its own needs, the open requests, and limits.buffers of unread replies.
 	baseHeap, heapPerRequest = 256 << 20, 64 << 10
 	heapMonitor              = "envoy.resource_monitors.fixed_heap"
-	// From the first of these shares of that heap, Envoy grows less patient with clients that do
-	// not read. At the second it has least patience, and takes no new request.
+	// From the first of these shares of that heap, Envoy waits less and less for clients that do
+	// not read. At the second it waits only shortestWait, and takes no new request.
 	heapTight, heapFull = 0.8, 0.95
-	leastPatience       = time.Second
+	shortestWait        = time.Second
 
 	// unreadTimeout is how long a client may leave a reply waiting while memory is plentiful.
 	unreadTimeout = time.Minute
@@ -75,7 +75,7 @@ func shortened(timers ...overloadv3.ScaleTimersOverloadActionConfig_TimerType) *
 	for _, timer := range timers {
 		settings.TimerScaleFactors = append(settings.TimerScaleFactors, &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{
 			Timer:          timer,
-			OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinTimeout{MinTimeout: durationpb.New(leastPatience)},
+			OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinTimeout{MinTimeout: durationpb.New(shortestWait)},
 		})
 	}
 	return settings

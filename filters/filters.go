@@ -64,7 +64,8 @@ func Decode(entry *config.Filter, problems *config.Problems) (shared rule.Settin
 			entry.Kind.Value, strings.Join(names, ", "), config.Suggest(entry.Kind.Value, names))
 		return shared, nil
 	}
-	if own = Kinds[at].New(); !entry.Settings.Decode(&shared, own) {
+	own = Kinds[at].New()
+	if !entry.Settings.Decode(&shared, own) {
 		return shared, nil
 	}
 	return shared, own
@@ -95,7 +96,8 @@ func Compile(_ context.Context, env *compose.Env, scripts *script.Pool, outline 
 			Kind: entry.Kind.Value, Pos: entry.Kind.Pos, Shared: shared, ID: fmt.Sprintf("%s:%d", id, alike[id]),
 		}
 		behavior := own.Compile(r)
-		if compiled = append(compiled, r.Filter(behavior)); behavior.Unselected != nil {
+		compiled = append(compiled, r.Filter(behavior))
+		if behavior.Unselected != nil {
 			compiled = append(compiled, *behavior.Unselected)
 		}
 	}

@@ -144,7 +144,8 @@ func TestACallerCanUseExactlyWhatTheyCanList(t *testing.T) {
 			}
 		}
 	}
-	if t.Logf("%d requests worked and %d were refused", used, refused); used < 1000 || refused < 1000 {
+	t.Logf("%d requests worked and %d were refused", used, refused)
+	if used < 1000 || refused < 1000 {
 		t.Error("the trees are too one-sided to show anything")
 	}
 }

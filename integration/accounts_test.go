@@ -271,7 +271,8 @@ cases:
 		"doctor tools.yaml":                           {"ok       credentials tracker", "--account tracker=TOKEN"},
 	} {
 		out := harness.Attache(t, r.Dir, strings.Fields(command)...)
-		if harness.ExpectContains(t, out.Stdout+out.Stderr, want...); out.Status != 0 {
+		harness.ExpectContains(t, out.Stdout+out.Stderr, want...)
+		if out.Status != 0 {
 			t.Errorf("attache %s: %+v", command, out)
 		}
 	}

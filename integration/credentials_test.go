@@ -92,10 +92,12 @@ func TestCredentials(t *testing.T) {
 			reply.ExpectFailure(t, want)
 			seen += reply.String()
 		}
-		if gateway.AwaitLog(t, "invalid_client: no client has the secret ${credentials}"); strings.Contains(seen, "no client") {
+		gateway.AwaitLog(t, "invalid_client: no client has the secret ${credentials}")
+		if strings.Contains(seen, "no client") {
 			t.Error("a caller was told the token endpoint's own words")
 		}
-		if seen += gateway.Logs() + gateway.Scrape(t); strings.Contains(seen, "planted") || strings.Contains(seen, "own-token") {
+		seen += gateway.Logs() + gateway.Scrape(t)
+		if strings.Contains(seen, "planted") || strings.Contains(seen, "own-token") {
 			t.Error("a secret is in a result, the log or the stats")
 		}
 	})

@@ -96,7 +96,8 @@ func TestTheTutorialWorksAsWritten(t *testing.T) {
 		for _, exchange := range strings.Split("\n"+strings.TrimSpace(body), "\n$ ")[1:] {
 			lines := strings.Split(exchange, "\n")
 			out := harness.Command{Binary: "sh", Dir: dir, Args: []string{"-c", lines[0]}, Env: []string{path}}.Run(t)
-			if commands++; out.Status != 0 {
+			commands++
+			if out.Status != 0 {
 				t.Fatalf("%s: %+v", lines[0], out)
 			}
 			harness.ExpectContains(t, out.Stdout+out.Stderr, lines[1:]...)

@@ -200,7 +200,8 @@ func (s *endpointShop) badInput(t *testing.T) {
 	}
 	const long = "9007199254740993"
 	reply := s.Do(t, s.NewRequest(t.Context(), long, "tools/call", `{"name":"order","arguments":{"id":`+long+`}}`))
-	if reply.ExpectText(t, `{"id":`+long+`}`); reply.Get("id") != long {
+	reply.ExpectText(t, `{"id":`+long+`}`)
+	if reply.Get("id") != long {
 		t.Errorf("the id came back as %s", reply.Get("id"))
 	}
 }

@@ -78,7 +78,8 @@ func TestExampleGitHubPulls(t *testing.T) {
 	want := "[" + strings.Join(pulls, ",") + "]"
 	for era, structured := range map[string]string{harness.Modern: want, harness.Legacy: `{"result":` + want + `}`} {
 		reply := gateway.In(t, era).Call(t, "list_pull_requests", `{"owner":"o","repo":"r"}`)
-		if reply.ExpectText(t, want); reply.Get("result", "structuredContent") != structured {
+		reply.ExpectText(t, want)
+		if reply.Get("result", "structuredContent") != structured {
 			t.Errorf("%s: %s", era, reply)
 		}
 	}

@@ -126,7 +126,8 @@ func TestGovernedExample(t *testing.T) {
 	denials, seq := map[string]int{}, 0
 	for line := range strings.Lines(contentOf(t, filepath.Join(e.Dir, "audit.ndjson"))) {
 		record := jsontext.Value(line)
-		if seq++; !record.IsValid() || string(rawjson.Get(record, "seq")) != fmt.Sprint(seq) {
+		seq++
+		if !record.IsValid() || string(rawjson.Get(record, "seq")) != fmt.Sprint(seq) {
 			t.Fatalf("line %d of the audit log is %s", seq, line)
 		}
 		if rawjson.Text(record, "verdict") == "deny" {

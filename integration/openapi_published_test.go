@@ -165,7 +165,8 @@ func TestOpenAPIAtAURL(t *testing.T) {
 	for reply, structured := range map[string]bool{args: true, `{"n":"many"}`: true, `[1]`: true, `null`: false, `done`: false} {
 		replies <- reply
 		result := gateway.Call(t, "whole_echo", args)
-		if result.ExpectText(t, reply); (result.Get("result", "structuredContent") == reply) != structured {
+		result.ExpectText(t, reply)
+		if (result.Get("result", "structuredContent") == reply) != structured {
 			t.Errorf("%s came back as %s", reply, result)
 		}
 	}
@@ -226,7 +227,8 @@ func TestOpenAPIToolsStayLockedAcrossAnUpgrade(t *testing.T) {
 		t.Helper()
 		harness.Files{"api.yaml": strings.Replace(files["api.yaml"], old, changed, 1)}.WriteTo(t, dir)
 		out := harness.Attache(t, dir, "lock", "tools.yaml", "--check")
-		if harness.ExpectContains(t, out.Stdout, says...); out.Status != status {
+		harness.ExpectContains(t, out.Stdout, says...)
+		if out.Status != status {
 			t.Errorf("with %q: %+v", changed, out)
 		}
 	}

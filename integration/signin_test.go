@@ -249,7 +249,8 @@ func (r *signInRig) refresh(t *testing.T) {
 	r.provider.Set("leaver", harness.User{Outage: true})
 	expectStatus(t, r.client.Refresh(t, tokens, nil), http.StatusServiceUnavailable)
 	r.provider.Set("leaver", harness.User{})
-	if tokens = r.client.Refresh(t, tokens, nil); tokens.Field("scope") != "orders:read" {
+	tokens = r.client.Refresh(t, tokens, nil)
+	if tokens.Field("scope") != "orders:read" {
 		t.Errorf("after an outage, and out of the group: %s", tokens)
 	}
 	r.provider.Set("leaver", harness.User{Disabled: true})
@@ -566,7 +567,8 @@ func (r *signInRig) openRedirection(t *testing.T) {
 		}
 	}
 	unregistered := browser.Get(r.client.AuthorizeURL(url.Values{"redirect_uri": {"http://localhost:1/"}, "response_type": {"token"}}))
-	if r.expectPageRefuses(t, unregistered, "redirect_uri is not one"); linkBack.MatchString(unregistered.HTML) {
+	r.expectPageRefuses(t, unregistered, "redirect_uri is not one")
+	if linkBack.MatchString(unregistered.HTML) {
 		t.Error("the page links to a URI that is not registered")
 	}
 

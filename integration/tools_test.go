@@ -142,7 +142,8 @@ func (g *toolsGateway) testFailures(t *testing.T) {
 	g.closed.Close() // only now, so that nothing else has had time to take its port
 	for address, want := range map[string]string{g.closed.URL: "could not connect", g.unlisted.URL: "not in this server's egress.hosts", g.untrusted.URL: "TLS"} {
 		reply := g.Call(t, "fetch", `{"url":"`+address+`/private?key=1"}`)
-		if reply.ExpectFailure(t, want); strings.Contains(reply.Text(), "private") {
+		reply.ExpectFailure(t, want)
+		if strings.Contains(reply.Text(), "private") {
 			t.Errorf("the failure holds the URL: %s", reply)
 		}
 	}

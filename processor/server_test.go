@@ -264,7 +264,8 @@ func TestIdleStreamMemory(t *testing.T) {
 		}
 	}
 	each := (inUse() - before) / streams
-	if t.Logf("%d bytes for each idle stream", each); each > 64_000 {
+	t.Logf("%d bytes for each idle stream", each)
+	if each > 64_000 {
 		t.Error("want at most 64 KB")
 	}
 	e.Drain(t.Context())

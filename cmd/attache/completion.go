@@ -46,7 +46,8 @@ func printBashCompletion(root *kong.Node) {
 		commands = append(commands, command.Name)
 		var names []string
 		for _, flag := range flagsOf(command) {
-			if names = append(names, "--"+flag.Name); flag.Enum != "" {
+			names = append(names, "--"+flag.Name)
+			if flag.Enum != "" {
 				fmt.Printf("    '%s --%s '*) choices='%s' ;;\n", command.Name, flag.Name, choicesOf(flag.Value))
 			}
 		}

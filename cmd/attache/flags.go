@@ -71,7 +71,8 @@ func (o *jsonObject) Decode(ctx *kong.DecodeContext) error {
 	if err := value.Format(); err != nil {
 		return fmt.Errorf("expected a JSON object, in single quotes for the shell: %w", err)
 	}
-	if *o = jsonObject(value); value.Kind() != '{' {
+	*o = jsonObject(value)
+	if value.Kind() != '{' {
 		return errors.New("expected a JSON object")
 	}
 	return nil

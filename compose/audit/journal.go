@@ -94,7 +94,8 @@ func (j *journal) append(members []byte) error {
 	count, err := j.file.Write(j.line)
 	if err != nil {
 		j.torn = count > 0 && !j.takeBack(count) || j.torn
-		if j.lost++; j.lost == 1 {
+		j.lost++
+		if j.lost == 1 {
 			j.log.Error("the audit log cannot be written", zap.Error(errors.Unwrap(err)))
 		}
 		return err

@@ -32,7 +32,8 @@ func (s *stream) Write(p []byte) (written int, err error) {
 		deadline = deadline.Add(s.patience)
 	}
 	for written < len(p) && err == nil {
-		if s.stalled = !s.writable(deadline); s.stalled {
+		s.stalled = !s.writable(deadline)
+		if s.stalled {
 			return written, &os.PathError{Op: "write", Path: s.Name(), Err: errUnread}
 		}
 		var count int
@@ -50,7 +51,8 @@ func (s *stream) writable(deadline time.Time) bool {
 			for {
 				wait := max(time.Until(deadline).Milliseconds(), 0)
 				count, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, int(wait))
-				if ready = count != 0; !errors.Is(err, unix.EINTR) {
+				ready = count != 0
+				if !errors.Is(err, unix.EINTR) {
 					return
 				}
 			}

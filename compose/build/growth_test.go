@@ -100,7 +100,8 @@ func TestTenTimesTheInputAllocatesAboutTenTimesAsMuch(t *testing.T) {
 		}
 		allocated(1) // what is set up once
 		ratio := allocated(10*growth.usual) / allocated(growth.usual)
-		if t.Logf("%s: %.1f times", growth.name, ratio); ratio > 13 {
+		t.Logf("%s: %.1f times", growth.name, ratio)
+		if ratio > 13 {
 			t.Errorf("%s grows faster than its input", growth.name)
 		}
 	}

@@ -152,7 +152,8 @@ func TestEachFilterHoldsInsideCode(t *testing.T) {
 		{`webhook: {http: {url: "https://api.test/echo"}}`, refund, "failed: …refused by webhook…", 1},
 	} {
 		s := shop(t, "{"+test.filter+"}")
-		if expect(t, s, test.code, test.want); len(s.Sent) != test.sent {
+		expect(t, s, test.code, test.want)
+		if len(s.Sent) != test.sent {
 			t.Errorf("%s: sent %q", test.filter, s.Sent)
 		}
 	}
@@ -224,7 +225,8 @@ func TestACacheServesCode(t *testing.T) {
 egress: {hosts: [api.test]}
 tools: [{name: find, annotations: {readOnlyHint: true}, http: {method: POST, url: "https://api.test/echo", body: "${args}"}}]
 filters: [{cache: {ttl: 1h}}]`+endpoint+"}")
-	if expect(t, s, `return [await tools.find({q: 1}), await tools.find({q: 1})]`, `[{"q":1},{"q":1}]`); len(s.Sent) != 1 {
+	expect(t, s, `return [await tools.find({q: 1}), await tools.find({q: 1})]`, `[{"q":1},{"q":1}]`)
+	if len(s.Sent) != 1 {
 		t.Errorf("sent %q", s.Sent)
 	}
 }
@@ -355,7 +357,8 @@ func TestRunsThatWaitOrSpinHoldUpNobodyElse(t *testing.T) {
 	t.Parallel()
 	arrived := make(chan struct{}, 8)
 	s := served(t, func(_ http.ResponseWriter, r *http.Request) {
-		if arrived <- struct{}{}; r.URL.Path == "/wait" {
+		arrived <- struct{}{}
+		if r.URL.Path == "/wait" {
 			<-r.Context().Done()
 		}
 	}, `

@@ -161,7 +161,8 @@ func listWrites(answers []answer, wrote func(steps.Writes) bool) string {
 		case len(listed) < maxListed:
 			listed = append(listed, a.Tool+"("+a.Excerpt+")")
 		default:
-			if counts[a.Tool]++; counts[a.Tool] == 1 {
+			counts[a.Tool]++
+			if counts[a.Tool] == 1 {
 				rest = append(rest, a.Tool)
 			}
 		}

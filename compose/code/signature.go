@@ -63,7 +63,8 @@ func Signatures(tools []*compose.Component) string {
 func Declaration(tool *compose.Component) string {
 	var text strings.Builder
 	for line := range strings.Lines(cut(cmp.Or(rawjson.Text(tool.Def, "description"), rawjson.Text(tool.Def, "title")), maxDescription)) {
-		if line = oneLine(line); line != "" {
+		line = oneLine(line)
+		if line != "" {
 			text.WriteString("// " + line + "\n")
 		}
 	}

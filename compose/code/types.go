@@ -27,7 +27,8 @@ func fit(t typer, length int) (text string) {
 		if depth > 1 && len(deeper) > length {
 			break
 		}
-		if text = deeper; !t.shallow {
+		text = deeper
+		if !t.shallow {
 			break
 		}
 	}

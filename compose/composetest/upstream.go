@@ -47,7 +47,8 @@ func (u *Upstream) RoundTrip(request *http.Request) (response *http.Response, er
 	defer func() {
 		if cause := recover(); cause != nil {
 			var isError bool
-			if err, isError = cause.(error); !isError {
+			err, isError = cause.(error)
+			if !isError {
 				panic(cause)
 			}
 		}

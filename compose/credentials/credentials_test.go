@@ -131,7 +131,8 @@ func TestTokenRequests(t *testing.T) {
 	formOnly := &service{handle: func(w http.ResponseWriter, r *http.Request, count int32) {
 		id, secret, basic := r.BasicAuth()
 		_ = r.ParseForm()
-		if seen = append(seen, id+":"+secret+" "+r.PostForm.Encode()); basic {
+		seen = append(seen, id+":"+secret+" "+r.PostForm.Encode())
+		if basic {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
@@ -249,7 +250,8 @@ func TestTokensAreRefreshedEarly(t *testing.T) {
 			time.Sleep(step.wait * time.Second)
 			down.Store(step.down)
 			expect(t, c, bob, step.want)
-			if synctest.Wait(); issuer.requests.Load() != step.requests {
+			synctest.Wait()
+			if issuer.requests.Load() != step.requests {
 				t.Errorf("%+v: %d requests", step, issuer.requests.Load())
 			}
 		}

@@ -40,7 +40,8 @@ func Compile(ctx context.Context, env *compose.Env, options Options) (server com
 	}
 	for _, source := range env.Server.Resources {
 		entry, list := c.resource(ctx, source)
-		if entries = append(entries, entry); list != nil {
+		entries = append(entries, entry)
+		if list != nil {
 			lists = append(lists, list)
 		}
 	}

@@ -46,7 +46,8 @@ func obey(w http.ResponseWriter, r *http.Request) {
 	if ms, err := strconv.Atoi(query.Get("ms")); err == nil && compose.Sleep(r.Context(), time.Duration(ms)*time.Millisecond) != nil {
 		return
 	}
-	if w.Header().Set("X-Other", "1"); query.Has("type") {
+	w.Header().Set("X-Other", "1")
+	if query.Has("type") {
 		w.Header().Set("Content-Type", query.Get("type"))
 	}
 	if status, err := strconv.Atoi(query.Get("status")); err == nil {
@@ -63,7 +64,8 @@ func compile(t testing.TB, text string, beside ...string) *fixture {
 	t.Helper()
 	f := &fixture{Upstream: &composetest.Upstream{Handler: obey}, client: compose.Mute{}, caller: &compose.Caller{Subject: "ann"}}
 	// These follow the test's own lines, so as not to move their positions.
-	if text += "\negress: {hosts: [api.test, other.test]}"; !strings.Contains(text, "defaults:") {
+	text += "\negress: {hosts: [api.test, other.test]}"
+	if !strings.Contains(text, "defaults:") {
 		text += "\ndefaults: {base_url: 'http://api.test'}"
 	}
 	f.env = composetest.Env(t, strings.TrimPrefix(text, "\n"), beside...)

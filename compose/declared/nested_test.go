@@ -73,7 +73,8 @@ func TestLimitsHoldAcrossNestedTools(t *testing.T) {
 	for limit, want := range map[int]time.Duration{6: 10 * time.Millisecond, 5: 20 * time.Millisecond, 1: 60 * time.Millisecond} {
 		synctest.Test(t, func(t *testing.T) {
 			f, began := serve(t, nested+fmt.Sprintf("endpoint: {limits: {call_concurrency: %d}}", limit)), time.Now()
-			if expect(t, f.call(t, `{"outer":[1,2],"inner":[1,2,3]}`).text(), "done"); time.Since(began) != want {
+			expect(t, f.call(t, `{"outer":[1,2],"inner":[1,2,3]}`).text(), "done")
+			if time.Since(began) != want {
 				t.Errorf("call_concurrency %d took %s, want %s", limit, time.Since(began), want)
 			}
 		})
@@ -132,7 +133,8 @@ func (f *fixture) rounds(t *testing.T, pick func(rawjson.Object) rawjson.Object)
 	for f.client = client; len(questions) < 1000; {
 		ctx, r := f.request(t, compose.OpCall, compose.Tool, "t", "{}")
 		r.Memory.Restore(memory.Notes())
-		if last = f.invoke(ctx, r); last.Input == nil {
+		last = f.invoke(ctx, r)
+		if last.Input == nil {
 			break
 		}
 		questions += string(last.Input.Questions.JSON())
@@ -203,7 +205,8 @@ tools:
 	expect(t, round(), ids)
 	distinct := map[string]bool{}
 	for id := range strings.FieldsSeq(ids) {
-		if distinct[id] = true; len(id) != len(outer) || id[:24] != outer[:24] {
+		distinct[id] = true
+		if len(id) != len(outer) || id[:24] != outer[:24] {
 			t.Errorf("%s is not a UUID that begins as %s does", id, outer)
 		}
 	}

@@ -41,14 +41,16 @@ func (c *compiler) prompt(source *config.Prompt) compose.Entry {
 			{Key: "description", Value: optional(argument.Description)},
 			{Key: "required", Value: strconv.AppendBool(nil, argument.Required.Value)},
 		}.JSON())
-		if p.values[argument.Name.Value] = config.Values(argument.Values); argument.Required.Value {
+		p.values[argument.Name.Value] = config.Values(argument.Values)
+		if argument.Required.Value {
 			p.required = append(p.required, argument.Name.Value)
 		}
 	}
 	scope := template.Scope{Roots: template.Args | template.Caller, Args: slices.Sorted(maps.Keys(p.values))}
 	for _, m := range source.Messages {
 		compiled := message{rawjson.String(m.Role.Or("user")), template.CompileText(c.env, scope, m.Text), template.CompileJSON(c.env, scope, m.Content)}
-		if p.messages = append(p.messages, compiled); m.Content.Kind == config.Object {
+		p.messages = append(p.messages, compiled)
+		if m.Content.Kind == config.Object {
 			if err := checkBlock(m.Content.JSON()); err != nil && compiled.content.Literal() != nil {
 				c.env.Problems.Errorf(m.Content.Pos, "content: %v", err)
 			}

@@ -113,7 +113,8 @@ func TestOnlyATaskDetaches(t *testing.T) {
 	for members, want := range map[string]bool{"static: 1, task: true, timeout: 1h": true, "static: 1": false} {
 		f, client := tool(t, members), &listener{}
 		f.client = client
-		if expect(t, f.call(t, "{}").text(), "1"); client.detached != want {
+		expect(t, f.call(t, "{}").text(), "1")
+		if client.detached != want {
 			t.Errorf("%s: detached is %v", members, client.detached)
 		}
 	}

@@ -88,7 +88,8 @@ func (w *work) do(ctx context.Context, vars *template.Vars) (v value, err error)
 			return v, fmt.Errorf("static: %w", err)
 		}
 	default:
-		if v.step = v.run.Last(); v.step == nil {
+		v.step = v.run.Last()
+		if v.step == nil {
 			return v, errors.New("there is no result, since every step was skipped or failed")
 		}
 		v.Body = v.step.Body

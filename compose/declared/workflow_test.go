@@ -107,7 +107,8 @@ func TestTiming(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f, began := tool(t, test.tool), time.Now()
 				got := f.call(t, "{}")
-				if expect(t, got.text(), test.want); time.Since(began) != test.ms*time.Millisecond || got.Outcome != test.outcome {
+				expect(t, got.text(), test.want)
+				if time.Since(began) != test.ms*time.Millisecond || got.Outcome != test.outcome {
 					t.Errorf("%s after %s, want %s after %dms", got.Outcome, time.Since(began), test.outcome, test.ms)
 				}
 			})

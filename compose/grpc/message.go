@@ -21,7 +21,8 @@ const maxDepth = 100
 func (m *method) parse(object jsontext.Value) (proto.Message, error) {
 	request, value := dynamicpb.NewMessage(m.Input()), object
 	if !isPlain(m.Input()) {
-		if value = rawjson.Get(object, "value"); value == nil {
+		value = rawjson.Get(object, "value")
+		if value == nil {
 			return request, nil
 		}
 	}

@@ -81,7 +81,8 @@ func usesOf(messages ...protoreflect.MessageDescriptor) *uses {
 }
 
 func (u *uses) add(message protoreflect.MessageDescriptor) {
-	if u.counts[message.FullName()]++; u.counts[message.FullName()] > 1 {
+	u.counts[message.FullName()]++
+	if u.counts[message.FullName()] > 1 {
 		return
 	}
 	if message.IsPlaceholder() {
@@ -294,7 +295,8 @@ func comment(descriptor protoreflect.Descriptor) string {
 
 // text returns the lines that are not empty as a JSON string, or nil if there are none.
 func text(lines ...string) jsontext.Value {
-	if lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" }); len(lines) == 0 {
+	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+	if len(lines) == 0 {
 		return nil
 	}
 	return rawjson.String(strings.Join(lines, "\n"))

@@ -46,7 +46,8 @@ func (s *Step) target(server *config.Server) (target, error) {
 func (s *Step) targets(server *config.Server, isMounted bool) (found []target, reason error) {
 	if source := settingsOf(server); source != nil && s.Server.Or(server.Name.Value) == server.Name.Value {
 		own, err := source.target(server, s.Method.Value, isMounted)
-		if reason = err; err == nil {
+		reason = err
+		if err == nil {
 			found = append(found, own)
 		}
 	}

@@ -89,7 +89,8 @@ func (s *schemas) fit(originals []*yaml.Node, room int) []*yaml.Node {
 			if growth(e) > room {
 				break
 			}
-			if room, e.listed = room-growth(e), e.next; e.listed.open {
+			room, e.listed = room-growth(e), e.next
+			if e.listed.open {
 				still = append(still, e)
 			}
 		}

@@ -53,7 +53,8 @@ func (b *builder) argumentName(p parameter) string {
 	name = cmp.Or(name[:min(len(name), longestName)], p.in)
 	free := name
 	for n := 1; b.properties.Get(free) != nil; n++ {
-		if free = p.in + "_" + name[:min(len(name), longestName-len("formData_000"))]; n > 1 {
+		free = p.in + "_" + name[:min(len(name), longestName-len("formData_000"))]
+		if n > 1 {
 			free += strconv.Itoa(n)
 		}
 	}

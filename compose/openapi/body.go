@@ -126,7 +126,10 @@ func (b *builder) members(body parameter, encodings config.Data) (members []para
 			name, schema := property.Key.Value, property.Value
 			if at, known := index[name]; known {
 				members[at].schema = allOf(members[at].schema, schema)
-			} else if readOnly[name] = readOnly[name] || b.has(schema, "readOnly"); !readOnly[name] {
+				continue
+			}
+			readOnly[name] = readOnly[name] || b.has(schema, "readOnly")
+			if !readOnly[name] {
 				index[name], members = len(members), append(members, encoded(name, schema, get(encodings, name)))
 			}
 		}

@@ -74,7 +74,8 @@ func get(data config.Data, keys ...string) config.Data {
 
 // text returns a scalar as it was written, and nothing for a null.
 func text(data config.Data, keys ...string) string {
-	if data = get(data, keys...); data.Kind == config.Null {
+	data = get(data, keys...)
+	if data.Kind == config.Null {
 		return ""
 	}
 	return data.Text

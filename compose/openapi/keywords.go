@@ -118,7 +118,8 @@ func (s *schemas) keyword(schema config.Data, key string, value config.Data, out
 		if get(schema, "discriminator").IsSet() && value.Text == "false" && !s.former {
 			return nil // its subtypes have more properties
 		}
-		if node = nodeOf(value); value.Kind != config.Boolean {
+		node = nodeOf(value)
+		if value.Kind != config.Boolean {
 			node, err = s.convert(value, needed, false)
 		}
 	case "items", "prefixItems":
@@ -157,7 +158,8 @@ func (s *schemas) keyword(schema config.Data, key string, value config.Data, out
 func (s *schemas) types(schema, value config.Data) *yaml.Node {
 	var kinds []string
 	for _, kind := range typesOf(schema) {
-		if kind = strings.ToLower(kind); kind == "file" {
+		kind = strings.ToLower(kind)
+		if kind == "file" {
 			kind = "string"
 		}
 		if !slices.Contains(jsonTypes, kind) {

@@ -50,7 +50,8 @@ func (b *builder) list(tool native.Mapping, c contract) (err error) {
 	}
 	native.SetInputSchema(tool.Set("description", native.Text(at, c.description)).Set("annotations", b.op.hints()), input)
 
-	if room -= tokensIn(input); c.output.Node != nil && outputTokens > room {
+	room -= tokensIn(input)
+	if c.output.Node != nil && outputTokens > room {
 		tool.Set("output_schema", b.out.fit([]*yaml.Node{c.output.Node}, room)[0])
 		b.abridgedOutputs[b.op.name] = c.output
 		return nil

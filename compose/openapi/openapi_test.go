@@ -144,7 +144,8 @@ func TestNamesAndSelection(t *testing.T) {
 	}
 	slices.Reverse(paths)
 	tools, _ = mount(t, "", head+"paths: {"+strings.Join(paths, ", ")+"}")
-	if slices.Reverse(tools); !slices.Equal(names(tools), all) {
+	slices.Reverse(tools)
+	if !slices.Equal(names(tools), all) {
 		t.Errorf("reordering gave %v, want %v", names(tools), all)
 	}
 	for keys, want := range map[string][]string{

@@ -72,7 +72,8 @@ func (d *document) operationsUnder(key string) (all []operation) {
 			if !isMethod(op.method) || op.method == http.MethodConnect {
 				op.err = errors.New("a tool cannot use its method")
 			}
-			if op.Pos = member.Key.Pos; op.Pos.File != d.root.Pos.File {
+			op.Pos = member.Key.Pos
+			if op.Pos.File != d.root.Pos.File {
 				op.Pos = path.Key.Pos
 			}
 			op.server = cmp.Or(serverURL(get(op.Data, "servers"), d.from), serverURL(get(item, "servers"), d.from))
@@ -107,7 +108,8 @@ func name(operations []operation) {
 	clean := func(text string) string { return strings.Trim(notInToolName.ReplaceAllString(text, "_"), "_") }
 	for i, op := range operations {
 		operations[i].name = cmp.Or(clean(text(op.Data, "operationId")), clean(strings.ToLower(op.method)+" "+op.path))
-		if uses[operations[i].name]++; !op.extension {
+		uses[operations[i].name]++
+		if !op.extension {
 			standardUses[operations[i].name]++
 		}
 	}

@@ -131,7 +131,8 @@ func (b *builder) withStyle(p parameter, data config.Data) (parameter, error) {
 	if model.Style == "cookie" && p.in == "cookie" {
 		model.Style = openapi3.SerializationForm // which differs only in encoding more than a cookie needs
 	}
-	if p.indexed = model.Style == openapi3.SerializationDeepObject; p.indexed {
+	p.indexed = model.Style == openapi3.SerializationDeepObject
+	if p.indexed {
 		model.Explode = new(true) // the only form that it has, which many documents leave unsaid
 	}
 	if err := model.Validate(context.Background()); err != nil || b.swagger {

@@ -25,7 +25,8 @@ func (b *builder) response() rooted {
 		}
 		content := b.content(response, "produces")
 		at := slices.IndexFunc(content, func(m media) bool { return isJSON(m.Key.Value) })
-		if bodies = append(bodies, config.Data{}); at >= 0 {
+		bodies = append(bodies, config.Data{})
+		if at >= 0 {
 			accept, bodies[len(bodies)-1] = cmp.Or(accept, content[at].Key.Value), get(content[at].Value, "schema")
 		}
 	}

@@ -227,7 +227,8 @@ func nodeOf(data config.Data) *yaml.Node {
 	case config.Boolean:
 		node.Tag = "!!bool"
 	case config.Number:
-		if node.Tag = "!!int"; strings.ContainsAny(data.Text, ".eE") {
+		node.Tag = "!!int"
+		if strings.ContainsAny(data.Text, ".eE") {
 			node.Tag = "!!float"
 		}
 	}

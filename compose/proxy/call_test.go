@@ -207,7 +207,8 @@ func TestAHandshakeAndACallWithoutASessionAreResumed(t *testing.T) {
 				})
 			}
 			f.on(http.MethodGet, func(h *hit) {
-				if h.ID = []byte(h.Header.Get("Last-Event-Id")); len(h.ID) == 0 || h.session() != session {
+				h.ID = []byte(h.Header.Get("Last-Event-Id"))
+				if len(h.ID) == 0 || h.session() != session {
 					h.w.WriteHeader(http.StatusMethodNotAllowed)
 					return
 				}

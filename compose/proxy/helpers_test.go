@@ -101,7 +101,8 @@ func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	h := &hit{Request: r, name: r.Method, w: w}
 	if r.Method == http.MethodPost {
-		if h.Message, _ = mcp.Parse(body); h.IsResponse() {
+		h.Message, _ = mcp.Parse(body)
+		if h.IsResponse() {
 			h.name = "response"
 			f.answers <- h.Message
 		} else {

@@ -52,7 +52,8 @@ func StatusLine(status int) string {
 // Excerpt returns as much of an upstream's text as a failure may quote. Secrets are hidden first,
 // since one that the cut went through would no longer be recognised.
 func Excerpt(text string, secrets *secret.Set) string {
-	if text = secrets.Hide(text); len(text) > maxExcerpt {
+	text = secrets.Hide(text)
+	if len(text) > maxExcerpt {
 		return strings.ToValidUTF8(text[:maxExcerpt], "") + "…"
 	}
 	return text

@@ -70,7 +70,8 @@ func without(data, later config.Data) config.Data {
 	data.Members = nil
 	for _, member := range members {
 		over, _ := later.Members.Get(member.Key.Value)
-		if member.Value = without(member.Value, over); member.Value.IsSet() {
+		member.Value = without(member.Value, over)
+		if member.Value.IsSet() {
 			data.Members = append(data.Members, member)
 		}
 	}
@@ -201,7 +202,8 @@ func (c *Client) compilePayload(ctx context.Context, scope template.Scope, layer
 	var keep *config.Schema
 	// A read inherits no body: the poll that follows a POST does not send that again.
 	method, from := latest(layers, func(h *HTTP) config.Text { return h.Method })
-	if from = max(from, inCall); method.Or(http.MethodGet) != http.MethodGet && method.Value != http.MethodHead {
+	from = max(from, inCall)
+	if method.Or(http.MethodGet) != http.MethodGet && method.Value != http.MethodHead {
 		from = inDefaults
 	}
 	for i := from; int(i) < len(layers); i++ {

@@ -104,7 +104,8 @@ func (p *retryPolicy) wait(attempt int, response *Response) time.Duration {
 func (p *retryPolicy) reachable(budget, each time.Duration) int {
 	attempts := 1
 	for ; attempts < p.attempts; attempts++ {
-		if budget -= each + p.longestWait(attempts)/2; budget <= 0 {
+		budget -= each + p.longestWait(attempts)/2
+		if budget <= 0 {
 			break
 		}
 	}

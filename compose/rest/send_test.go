@@ -49,7 +49,8 @@ func TestWhatIsRetried(t *testing.T) {
 				want = 3
 			}
 			o := use{http: `{url: /a, timeout: 2s, method: ` + test.method + `, retry: {` + retry + `}}`, handler: test.failure}.run(t)
-			if o.expectError(t, test.want); len(o.Sent()) != want {
+			o.expectError(t, test.want)
+			if len(o.Sent()) != want {
 				t.Errorf("%s on [%s], %s: %d requests, want %d", test.method, test.retryOn, test.want, len(o.Sent()), want)
 			}
 		})
@@ -95,7 +96,8 @@ func TestRetryAfter(t *testing.T) {
 		}
 		for _, value := range []string{"7", time.Now().Add(7 * time.Second).UTC().Format(http.TimeFormat)} {
 			o := after(value)
-			if o.expectBody(t, "1"); !slices.Equal(o.waits, []time.Duration{7 * time.Second}) || o.Lines()[0] != o.Lines()[1] {
+			o.expectBody(t, "1")
+			if !slices.Equal(o.waits, []time.Duration{7 * time.Second}) || o.Lines()[0] != o.Lines()[1] {
 				t.Errorf("Retry-After %s: waits %v, sent %q", value, o.waits, o.Lines())
 			}
 			var kinds []compose.EventKind
@@ -234,7 +236,8 @@ func TestPolling(t *testing.T) {
 	}
 	poll(2, answer(200, `{"done":true}`)).expectError(t, "more than 2 requests (repeat.max)")
 	o = poll(3, answer(500, ""))
-	if o.expectError(t, "request 3: HTTP 500"); !o.Wrote {
+	o.expectError(t, "request 3: HTTP 500")
+	if !o.Wrote {
 		t.Error("the job was started, and that is not reported")
 	}
 }

@@ -43,7 +43,8 @@ func (c *Client) compileTarget(scope template.Scope, layers layers) target {
 		return t
 	}
 	base, problems := c.defaults.BaseURL, c.env.Problems
-	switch t.base = c.compileLocation(scope, base); {
+	t.base = c.compileLocation(scope, base)
+	switch {
 	case c.env.Tree.Unresolved(source.Source + base.Source):
 	case t.base.URL == nil && !t.url.IsSole():
 		problems.Errorf(source.Pos, "url: expected http://…, https://… or one whole placeholder, since there is no defaults.base_url to append a path to")

@@ -29,7 +29,8 @@ func readAsText(response *http.Response, budget *compose.Budget) (Body, error) {
 // white space to remove has the same text whether or not it is valid, so it is not parsed.
 func unreadBody(data []byte, contentType string) Body {
 	mediaType, text := decodeText(data, contentType)
-	if text = bytes.TrimSuffix(text, []byte{'\n'}); isJSON(mediaType) && len(text) > 0 && (text[0] == '{' || text[0] == '[') {
+	text = bytes.TrimSuffix(text, []byte{'\n'})
+	if isJSON(mediaType) && len(text) > 0 && (text[0] == '{' || text[0] == '[') {
 		if content, quoted := compose.CompactTextContent(text); content != nil {
 			return Body{JSON: quoted, Content: content, MediaType: mediaType}
 		}

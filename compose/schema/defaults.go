@@ -101,7 +101,8 @@ func (f *fill) apply(value jsontext.Value, room config.Bytes) (_ jsontext.Value,
 		return value, true
 	}
 	w := filler{Cursor: rawjson.Cursor{Data: value}, room: int(room)}
-	if w.value(f); w.out == nil {
+	w.value(f)
+	if w.out == nil {
 		return value, w.room >= 0
 	}
 	return append(w.out, value[w.copied:]...), w.room >= 0

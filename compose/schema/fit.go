@@ -51,7 +51,8 @@ type fitter struct {
 }
 
 func (f *fitter) fit(r *rule, value jsontext.Value) jsontext.Value {
-	if f.budget -= len(value); r == nil || r.schema == nil || f.budget < 0 {
+	f.budget -= len(value)
+	if r == nil || r.schema == nil || f.budget < 0 {
 		return value
 	}
 	switch value.Kind() {
@@ -138,7 +139,8 @@ func (f *fitter) alternatives(all []*rule, value jsontext.Value) jsontext.Value 
 	}
 	var passed []*rule
 	for _, r := range suitable {
-		if f.budget -= len(value); f.budget >= 0 && f.passes(r, value) {
+		f.budget -= len(value)
+		if f.budget >= 0 && f.passes(r, value) {
 			passed = append(passed, r)
 		}
 	}

@@ -186,7 +186,8 @@ func isTypo(a, b string) bool {
 		same++
 	}
 	isShort := len(a) <= shortName
-	switch a, b = a[same:], b[same:]; {
+	a, b = a[same:], b[same:]
+	switch {
 	case b == "" && (a == "s" || a == "es") || b == "y" && a == "ies":
 		return same > 1
 	case isShort || a == "":

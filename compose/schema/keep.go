@@ -50,7 +50,8 @@ func (all keeps) of(schemas []*jsonschema.Schema) *keep {
 			fields[name] = append(fields[name], property)
 		}
 		tuple, rest := elementsOf(part)
-		if leading = max(leading, len(tuple)); rest != nil {
+		leading = max(leading, len(tuple))
+		if rest != nil {
 			items = append(items, rest)
 		}
 	}

@@ -125,7 +125,8 @@ func (w *walker) object(r *rule, k *keep) bool {
 		var f field
 		if r != nil {
 			var declared bool
-			if f, declared = r.fields[string(name)]; !declared {
+			f, declared = r.fields[string(name)]
+			if !declared {
 				f.rule = r.others
 			}
 			seen |= f.bit

@@ -76,7 +76,8 @@ func (o *output) comma() { o.json = rawjson.AppendComma(o.json) }
 
 // container writes an object or an array by calling member with each index below size.
 func (o *output) container(brackets string, size int, member func(index int) error) error {
-	if o.depth++; o.depth > maxDepth {
+	o.depth++
+	if o.depth > maxDepth {
 		return errTooDeep
 	}
 	o.literal(brackets[:1])

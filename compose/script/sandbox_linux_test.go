@@ -73,7 +73,8 @@ func TestASandboxServesOneCaller(t *testing.T) {
 		t.Errorf("%d workers were started for %d callers", len(owners), len(callers))
 	}
 	oldest := f.sandboxes.idle[0]
-	if f.workerOf(t, &compose.Caller{Subject: "cy"}); !oldest.hasExited() || len(f.sandboxes.idle) != len(callers) {
+	f.workerOf(t, &compose.Caller{Subject: "cy"})
+	if !oldest.hasExited() || len(f.sandboxes.idle) != len(callers) {
 		t.Errorf("there are %d workers, or the longest idle is one of them", len(f.sandboxes.idle))
 	}
 }

@@ -90,7 +90,8 @@ func (s *sandboxes) leave(caller string, used *sandbox) {
 		used.expiry = time.AfterFunc(idleTime, func() { s.remove(func(idle *sandbox) bool { return idle == used }).end() })
 	}
 	s.busy--
-	if s.byCaller[caller]--; s.byCaller[caller] == 0 {
+	s.byCaller[caller]--
+	if s.byCaller[caller] == 0 {
 		delete(s.byCaller, caller)
 	}
 	if s.freed != nil {

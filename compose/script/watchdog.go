@@ -88,7 +88,8 @@ func (w *watchdog) rest() {
 }
 
 func (w *watchdog) checkMemory() {
-	if w.last = w.inUse(); w.last > w.baseline+w.memory {
+	w.last = w.inUse()
+	if w.last > w.baseline+w.memory {
 		os.Exit(exitMemory)
 	}
 }

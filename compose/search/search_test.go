@@ -113,7 +113,8 @@ func TestTheMostRecentIndexesAreKept(t *testing.T) {
 	}
 	used, unused := of(0), of(1)
 	for n := range maxIndexes {
-		if of(n + 2); of(0) != used {
+		of(n + 2)
+		if of(0) != used {
 			t.Fatalf("an equal listing got a new index after %d others", n+2)
 		}
 	}

@@ -152,7 +152,8 @@ func (p *Planner) checkName(name config.Text, earlier []string) {
 func (p *Planner) compileStep(ctx context.Context, scope template.Scope, source *config.Step) *step {
 	s := &step{name: source.Name.Value, continueOnError: source.ContinueOnError.Value, concurrency: source.Concurrency.Or(defaultConcurrency)}
 	inner := scope
-	if s.forEach = template.CompileJSON(p.Env, scope, source.ForEach); s.forEach != nil {
+	s.forEach = template.CompileJSON(p.Env, scope, source.ForEach)
+	if s.forEach != nil {
 		inner = scope.With(template.Element)
 		if kind := source.ForEach.Kind; kind != config.Array && (kind != config.String || !strings.HasPrefix(source.ForEach.Text, "${")) {
 			p.Env.Problems.Errorf(source.ForEach.Pos, "for_each: expected a list, or a ${…} placeholder that gives one")

@@ -68,7 +68,8 @@ func (s schedule) runTogether(ctx context.Context, task func(context.Context, in
 	var ready []int
 	waiting, followers := make([]int, len(s.waits)), make([][]int, len(s.waits))
 	for i, waits := range s.waits {
-		if waiting[i] = len(waits); waiting[i] == 0 {
+		waiting[i] = len(waits)
+		if waiting[i] == 0 {
 			ready = append(ready, i)
 		}
 		for _, earlier := range waits {
@@ -91,7 +92,8 @@ func (s schedule) runTogether(ctx context.Context, task func(context.Context, in
 		switch i := <-ended; {
 		case errs[i] == nil:
 			for _, follower := range followers[i] {
-				if waiting[follower]--; waiting[follower] == 0 {
+				waiting[follower]--
+				if waiting[follower] == 0 {
 					ready = append(ready, follower)
 				}
 			}

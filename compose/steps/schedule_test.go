@@ -36,7 +36,8 @@ func eachSeed(t *testing.T, property func(t *testing.T, random *rand.Rand)) {
 	t.Parallel()
 	for seed := range uint64(300) {
 		synctest.Test(t, func(t *testing.T) {
-			if property(t, rand.New(rand.NewPCG(seed, 0))); t.Failed() {
+			property(t, rand.New(rand.NewPCG(seed, 0)))
+			if t.Failed() {
 				t.Fatalf("seed %d", seed)
 			}
 		})
@@ -92,7 +93,8 @@ func TestEachTaskRunsOnceAfterItsWaitsAndWithinTheWidth(t *testing.T) {
 		running, runs := 0, make([]int, len(takes))
 		err := s.run(t.Context(), func(_ context.Context, i int) error {
 			mu.Lock()
-			if running++; running > s.width || slices.ContainsFunc(s.waits[i], func(other int) bool { return runs[other] == 0 }) {
+			running++
+			if running > s.width || slices.ContainsFunc(s.waits[i], func(other int) bool { return runs[other] == 0 }) {
 				t.Errorf("%+v: task %d began with %d running and these ended: %v", s, i, running, runs)
 			}
 			mu.Unlock()
@@ -163,7 +165,8 @@ func TestQuestionsHoldUpOnlyWhatFollowsThem(t *testing.T) {
 			}
 		}
 		err := s.run(t.Context(), func(ctx context.Context, i int) error {
-			if ran[i] = compose.Sleep(ctx, takes[i]) == nil; asks[i] {
+			ran[i] = compose.Sleep(ctx, takes[i]) == nil
+			if asks[i] {
 				return &compose.InputRequired{Questions: rawjson.Object{{Key: strconv.Itoa(i)}}}
 			}
 			return nil

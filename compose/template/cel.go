@@ -67,7 +67,8 @@ func (c *compiler) compileCEL(e *expression, source string) *cel.Type {
 		return nil
 	}
 	rewrite(tree.NativeRep())
-	if tree, issues = env.Check(tree); issues.Err() != nil {
+	tree, issues = env.Check(tree)
+	if issues.Err() != nil {
 		c.reportCEL(e, issues)
 		return nil
 	}

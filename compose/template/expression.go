@@ -53,7 +53,8 @@ func (e *expression) follow(ctx context.Context, vars *Vars) (value jsontext.Val
 	var members rawjson.Object
 	path := e.path
 	if e.root == Steps && len(path) > 0 {
-		if members, path = vars.Steps.Get(path[0].key), path[1:]; members == nil {
+		members, path = vars.Steps.Get(path[0].key), path[1:]
+		if members == nil {
 			return nil, fmt.Errorf("%w: the step did not run", ErrMissing)
 		}
 	} else if value, members, err = vars.root(ctx, e.root, e); err != nil {
@@ -63,13 +64,15 @@ func (e *expression) follow(ctx context.Context, vars *Vars) (value jsontext.Val
 		if len(path) == 0 {
 			return members.JSON(), nil
 		}
-		if value, path = members.Get(path[0].key), path[1:]; value == nil && e.root == Steps && members.Get("error") != nil {
+		value, path = members.Get(path[0].key), path[1:]
+		if value == nil && e.root == Steps && members.Get("error") != nil {
 			return nil, fmt.Errorf("%w: the step failed", ErrMissing)
 		}
 	}
 	for at, next := range path {
 		outer := value
-		if value = next.from(outer); value == nil && !e.optional {
+		value = next.from(outer)
+		if value == nil && !e.optional {
 			return nil, e.stoppedAt(len(e.path)-len(path)+at, outer)
 		}
 	}

@@ -23,7 +23,8 @@ type Escape func(document, text []byte) ([]byte, error)
 // EscapeFor returns the Escape of an XML or HTML content type, and nil for any other.
 func EscapeFor(contentType string) Escape {
 	mediaType, _, _ := strings.Cut(strings.ToLower(contentType), ";") // a malformed parameter must not turn escaping off
-	switch mediaType = strings.TrimSpace(mediaType); {
+	mediaType = strings.TrimSpace(mediaType)
+	switch {
 	case mediaType == "text/html":
 		return escapeHTML
 	case strings.HasSuffix(mediaType, "/xml"), strings.HasSuffix(mediaType, "+xml"):

@@ -224,7 +224,8 @@ func TestURLOrigins(t *testing.T) {
 func TestAHostKeepsNoDelimiter(t *testing.T) {
 	t.Parallel()
 	env, _ := sample(t)
-	if CompileURL(env, everything, source("https://${+args.id}.h/")); !env.Problems.Failed() {
+	CompileURL(env, everything, source("https://${+args.id}.h/"))
+	if !env.Problems.Failed() {
 		t.Error("it compiled")
 	}
 }

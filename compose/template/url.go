@@ -82,7 +82,8 @@ func cutBefore(parts []part, skip int, separator string) (before, after []part) 
 		skip = min(skip, len(p.text))
 		if at := strings.Index(p.text[skip:], separator); at >= 0 {
 			head, tail := part{text: p.text[:skip+at]}, part{text: p.text[skip+at:]}
-			if before = slices.Clone(parts[:i]); head.text != "" {
+			before = slices.Clone(parts[:i])
+			if head.text != "" {
 				before = append(before, head)
 			}
 			return before, append([]part{tail}, parts[i+1:]...)
@@ -204,7 +205,8 @@ func hasBadSegment(path []byte) bool {
 	for segment := range strings.SplitSeq(string(path), "/") {
 		// Servers also resolve %2E%2E, and some take ..;x for a .. with a parameter.
 		name, _, _ := strings.Cut(segment, ";")
-		if name, _ = url.PathUnescape(name); segment == "" || name == "." || name == ".." {
+		name, _ = url.PathUnescape(name)
+		if segment == "" || name == "." || name == ".." {
 			return true
 		}
 	}

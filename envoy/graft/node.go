@@ -38,7 +38,8 @@ func keyIndex(mapping *yaml.Node, field string) int {
 }
 
 func text(node *yaml.Node, fields ...string) string {
-	if node = get(node, fields...); node != nil {
+	node = get(node, fields...)
+	if node != nil {
 		return node.Value
 	}
 	return ""
@@ -46,7 +47,8 @@ func text(node *yaml.Node, fields ...string) string {
 
 // items returns the elements of a repeated field. Envoy takes a lone mapping for a list of one.
 func items(node *yaml.Node, fields ...string) []*yaml.Node {
-	switch node = get(node, fields...); {
+	node = get(node, fields...)
+	switch {
 	case node == nil:
 		return nil
 	case node.Kind == yaml.MappingNode:

@@ -59,7 +59,8 @@ func preview(value jsontext.Value, limit int) jsontext.Value {
 // prefix returns the beginning of a text that is within the limit once it is written as a JSON string.
 func prefix(text string, limit int) string {
 	for room := limit; ; room = room * 7 / 8 {
-		if text = tokens.Prefix(text, room); text == "" || tokens.Within(rawjson.String(text), limit) {
+		text = tokens.Prefix(text, room)
+		if text == "" || tokens.Within(rawjson.String(text), limit) {
 			return text
 		}
 	}
@@ -80,7 +81,8 @@ func (b bounds) cut(out []byte, value jsontext.Value, depth int) jsontext.Value 
 	out = append(out, '{')
 	count := 0
 	for key, member := range rawjson.Members(value) {
-		if count++; count <= b.members {
+		count++
+		if count <= b.members {
 			out = b.cut(rawjson.AppendKey(out, key), member, depth+1)
 		}
 	}
@@ -93,7 +95,8 @@ func (b bounds) cut(out []byte, value jsontext.Value, depth int) jsontext.Value 
 func (b bounds) cutArray(out []byte, array jsontext.Value, depth int) jsontext.Value {
 	count := 0
 	for _, item := range rawjson.Elements(array) {
-		if count++; count <= b.items {
+		count++
+		if count <= b.items {
 			out = b.cut(rawjson.AppendComma(out), item, depth+1)
 		}
 	}

@@ -128,7 +128,8 @@ func (s store) count(ctx context.Context, sign int, records ...holding) error {
 		for _, size := range byMinute {
 			total += size
 		}
-		if *stored = byMinute; sign > 0 && total > maxBytes {
+		*stored = byMinute
+		if sign > 0 && total > maxBytes {
 			return errNoRoom
 		}
 		return nil

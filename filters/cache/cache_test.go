@@ -228,7 +228,8 @@ func TestCallsInFlight(t *testing.T) {
 					}
 				}
 				calls.Wait()
-				if slices.Sort(got); !slices.Equal(got, test.want) {
+				slices.Sort(got)
+				if !slices.Equal(got, test.want) {
 					t.Errorf("got %q, want %q", got, test.want)
 				}
 				if later := s.Do("ann", "call get"); later == "1" && test.want[1] != "1" {
@@ -247,7 +248,8 @@ func TestNoRoundOfASuspendedCallIsKept(t *testing.T) {
 	t.Parallel()
 	rounds := 0
 	s := behind(t, func(context.Context, *compose.Request) (*compose.Result, error) {
-		if rounds++; rounds == 1 {
+		rounds++
+		if rounds == 1 {
 			return nil, &compose.InputRequired{Questions: rawjson.Object{{Key: "q", Value: jsontext.Value(`{"params":{"message":"Who?"}}`)}}}
 		}
 		return text(rounds), nil

@@ -76,7 +76,8 @@ func (e *entries) find(id entryID) (_ *compose.Result, _ *flight, leads bool) {
 	if found := e.byKey[id.key]; found != nil && found.stamp == id.stamp {
 		return found.result, nil, false
 	}
-	if leads = e.flights[id] == nil; leads {
+	leads = e.flights[id] == nil
+	if leads {
 		e.flights[id] = newFlight()
 	}
 	return nil, e.flights[id], leads
@@ -127,7 +128,8 @@ func (e *entries) remove(old *entry) {
 	e.all.Remove(old.inAll)
 	owned.Remove(old.inOwned)
 	e.all.bytes -= old.size
-	if owned.bytes -= old.size; owned.Len() == 0 {
+	owned.bytes -= old.size
+	if owned.Len() == 0 {
 		delete(e.owned, old.owner)
 	}
 }

@@ -32,7 +32,8 @@ func (c *Rounds) Round(line, action, want string) {
 	r.Client, c.answers = c, rawjson.Object{{Key: c.asked, Value: jsontext.Value(`{"action":"` + action + `"}`)}}
 	r.Memory.Restore(c.State)
 	reply := c.Invoke(ctx, r)
-	if c.State = r.Memory.Notes(); reply.Input != nil {
+	c.State = r.Memory.Notes()
+	if reply.Input != nil {
 		c.asked = reply.Input.Questions[0].Key
 	}
 	if got := Describe(reply); !Matches(got, want) {

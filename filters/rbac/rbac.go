@@ -120,12 +120,14 @@ func combine(unlisted, denied []test) test {
 	}
 	return func(component *compose.Component) (reason string) {
 		for _, hides := range denied {
-			if reason = hides(component); reason != "" {
+			reason = hides(component)
+			if reason != "" {
 				return reason
 			}
 		}
 		for _, hides := range unlisted {
-			if reason = hides(component); reason == "" {
+			reason = hides(component)
+			if reason == "" {
 				break
 			}
 		}

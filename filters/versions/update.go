@@ -54,7 +54,8 @@ func Update(old *Lockfile, tools []*compose.Component) (*Lockfile, []Drift) {
 		if locked, ok := old.Tools[tool.Name]; ok {
 			drift.From, drift.Changes = locked.Version, locked.Changes(locked.counterpart(tool))
 			least := next(locked.Version, drift.Changes.Grade())
-			if drift.To = cmp.Or(tool.Version, least); bump(drift.From, drift.To) < drift.Changes.Grade() {
+			drift.To = cmp.Or(tool.Version, least)
+			if bump(drift.From, drift.To) < drift.Changes.Grade() {
 				drift.Needs = least
 			}
 		}

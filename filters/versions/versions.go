@@ -59,7 +59,8 @@ func (s *Settings) Compile(r *rule.Rule) rule.Behavior {
 	if file.Data == nil {
 		r.Env.Problems.Warnf(s.Lockfile.Pos, "run `attache lock` to write the lockfile")
 	}
-	if g.lockfile = Parse(file, r.Env.Problems); g.lockfile != nil {
+	g.lockfile = Parse(file, r.Env.Problems)
+	if g.lockfile != nil {
 		g.judgeDeclared()
 	}
 	hides := g.reason

@@ -108,7 +108,8 @@ func (s *subject) awaitReply(ctx context.Context) error {
 			if err := s.check(reply); err != nil {
 				return fmt.Errorf("%w: %s", err, reply)
 			}
-			if s.reply = reply.Body; s.server == attache {
+			s.reply = reply.Body
+			if s.server == attache {
 				s.lab.replies[s.work] = s.reply
 			}
 			return nil

@@ -52,7 +52,8 @@ func TestConformance(t *testing.T) {
 				toolFile += mount("tasks", harness.NewTaskUpstream(t).Host)
 			}
 			got := runSuite(t, harness.Run(t, toolFile).URL, run.flags)
-			if t.Logf("passed: %+v", got); got != run.want {
+			t.Logf("passed: %+v", got)
+			if got != run.want {
 				t.Errorf("want %+v", run.want)
 			}
 		})

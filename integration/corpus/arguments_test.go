@@ -152,7 +152,8 @@ func (c *checker) intend(op operation, item *openapi3.PathItem, declared *openap
 		// Without a type, the validator decodes no form, and allows an example that is the body's text, as many are.
 		want.bodySchema.Type = &openapi3.Types{"object"}
 	}
-	if want.body = c.valueFor(want.bodySchema, examples, openapi3.VisitAsRequest()); want.body == nil && declared.RequestBody.Value.Required {
+	want.body = c.valueFor(want.bodySchema, examples, openapi3.VisitAsRequest())
+	if want.body == nil && declared.RequestBody.Value.Required {
 		return nil, fmt.Errorf("the body, as %s", mediaType)
 	}
 	return want, nil
@@ -240,7 +241,8 @@ func (taken namer) name(in, name string) string {
 	name = cmp.Or(fmt.Sprintf("%.*s", longestName, name), in)
 	free := name
 	for n := 1; taken[free]; n++ {
-		if free = fmt.Sprintf("%s_%.52s", in, name); n > 1 {
+		free = fmt.Sprintf("%s_%.52s", in, name)
+		if n > 1 {
 			free += strconv.Itoa(n)
 		}
 	}

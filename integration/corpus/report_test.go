@@ -72,7 +72,8 @@ func (r *result) count(o outcome) {
 
 func (r *result) add(o outcome, where, detail string) {
 	const kept = 5
-	if r.count(o); detail != "" && len(r.Details[o]) < kept {
+	r.count(o)
+	if detail != "" && len(r.Details[o]) < kept {
 		r.Details[o] = append(r.Details[o], strings.ToValidUTF8(fmt.Sprintf("%s: %.1500s", where, detail), "?"))
 	}
 }

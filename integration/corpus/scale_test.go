@@ -63,7 +63,8 @@ func (c *checker) checkListing(tools []*compose.Component) {
 			}
 			tokens += counted[part]
 		}
-		if c.MostTokens = max(c.MostTokens, tokens); tokens > mostTokens {
+		c.MostTokens = max(c.MostTokens, tokens)
+		if tokens > mostTokens {
 			c.add(toolTooLarge, tool.Name, fmt.Sprintf("%d tokens in %d bytes", tokens, len(tool.Def)))
 		}
 	}

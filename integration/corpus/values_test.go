@@ -118,7 +118,8 @@ func candidates(parts []*openapi3.Schema, depth int, optional bool) (all []any) 
 	for _, part := range parts {
 		all = append(all, part.Enum...)
 	}
-	if all = slices.DeleteFunc(all, func(value any) bool { return value == nil || value == "" }); len(all) > 0 {
+	all = slices.DeleteFunc(all, func(value any) bool { return value == nil || value == "" })
+	if len(all) > 0 {
 		return all
 	}
 	for _, part := range parts {

@@ -51,7 +51,8 @@ func (c Client) As(token string) Client { return c.With("Authorization", "Bearer
 // In returns a client of a revision, with a session open where that is a legacy one.
 func (c Client) In(t testing.TB, revision string) Client {
 	t.Helper()
-	if c.Revision = revision; c.modern() {
+	c.Revision = revision
+	if c.modern() {
 		return c
 	}
 	opened := c.Request(t, mcp.MethodInitialize, fmt.Sprintf(

@@ -104,7 +104,8 @@ func (s *taskServer) call(params jsontext.Value) (jsontext.Value, *mcp.Error) {
 	case "multi_input":
 		task.questions = elicitations("name", "confirm")
 	case "test_tool_with_task":
-		if task.answers = rawjson.Split(rawjson.Get(params, "inputResponses")); takesTasks && task.answers.Get("user_name") == nil {
+		task.answers = rawjson.Split(rawjson.Get(params, "inputResponses"))
+		if takesTasks && task.answers.Get("user_name") == nil {
 			return fmt.Appendf(nil, `{"resultType":"input_required","inputRequests":%s}`, elicitations("user_name").JSON()), nil
 		}
 	default:

@@ -106,7 +106,8 @@ func fillRead(path string, operation gjson.Result, values []giteaValue) (target,
 				break
 			}
 		}
-		if given[name] = text; parameter.Get("type").Str == "integer" {
+		given[name] = text
+		if parameter.Get("type").Str == "integer" {
 			given[name] = gjson.Parse(text).Int()
 		}
 		if parameter.Get("in").Str == "query" {

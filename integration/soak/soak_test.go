@@ -169,7 +169,8 @@ func (s *soak) checkAudit(t *testing.T) {
 			records++
 			record := []byte(line)
 			instance := rawjson.Text(record, "instance")
-			if last[instance]++; string(rawjson.Get(record, "seq")) != strconv.Itoa(last[instance]) || rawjson.Get(record, "lost") != nil {
+			last[instance]++
+			if string(rawjson.Get(record, "seq")) != strconv.Itoa(last[instance]) || rawjson.Get(record, "lost") != nil {
 				t.Fatalf("expected record %d, and found %s", last[instance], line)
 			}
 			if mark := markPattern.FindStringSubmatch(line); mark != nil {

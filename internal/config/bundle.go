@@ -66,7 +66,8 @@ func (b *bundler) bundle(schema Data) Data {
 	for _, def := range own.Members {
 		b.taken[def.Key.Value] = true
 	}
-	if schema = b.rewrite(source, schema); len(b.defs) == 0 {
+	schema = b.rewrite(source, schema)
+	if len(b.defs) == 0 {
 		return schema
 	}
 	own, _ = schema.Members.Get("$defs")
@@ -166,7 +167,8 @@ func (b *bundler) find(source schemaSource, ref Data) (schemaSource, Data, bool)
 		return source, b.fail(ref, "$ref %q is remote, and is not fetched; save the schema beside this file and refer to that", ref.Text), false
 	}
 	if target.Path != "" {
-		if source = b.loader.schemaFile(source.doc.resolve(target.Path, ref.Pos)); source.doc == nil {
+		source = b.loader.schemaFile(source.doc.resolve(target.Path, ref.Pos))
+		if source.doc == nil {
 			b.failed = true
 			return source, Data{}, false
 		}
@@ -187,7 +189,8 @@ func (l *loader) schemaFile(path Path) schemaSource {
 		return source
 	}
 	file := l.read(path)
-	if source.doc = l.parse(file); source.doc != nil {
+	source.doc = l.parse(file)
+	if source.doc != nil {
 		source.path, source.root = path.Value, source.doc.Data(source.doc.Root)
 	}
 	if file.Data != nil {
@@ -210,7 +213,10 @@ func (d Data) At(fragment string) (Data, bool) {
 	for token := range jsontext.Pointer(fragment).Tokens() {
 		if index, err := strconv.Atoi(token); err == nil && index >= 0 && index < len(d.Items) {
 			d = d.Items[index]
-		} else if d, _ = d.Members.Get(token); !d.IsSet() {
+			continue
+		}
+		d, _ = d.Members.Get(token)
+		if !d.IsSet() {
 			return d, false
 		}
 	}

@@ -47,7 +47,8 @@ func (d *decoder) expand(text string, kind textKind, pos Pos) string {
 		case dollars%2 == 0:
 			out.WriteString("{")
 		case strings.HasPrefix(after, "env.") || strings.HasPrefix(after, "file:"):
-			if end = strings.IndexByte(after, '}') + 1; end == 0 {
+			end = strings.IndexByte(after, '}') + 1
+			if end == 0 {
 				end = len(after)
 			}
 			out.WriteString(kind.escape(d.lookUp("${"+after[:end], pos)))
@@ -85,7 +86,8 @@ func expressionEnd(text string) int {
 		case c == '{':
 			depth++
 		case c == '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}

@@ -58,7 +58,8 @@ func jsonNumber(text string) (string, bool) {
 		if fraction == "." {
 			fraction = ".0"
 		}
-		if whole = strings.TrimLeft(whole, "0"); whole == "" {
+		whole = strings.TrimLeft(whole, "0")
+		if whole == "" {
 			whole = "0"
 		}
 		return sign + whole + fraction + exponent, true

@@ -35,7 +35,8 @@ func (p *Path) decode(d *decoder, node *yaml.Node, f *field) bool {
 	if !ok {
 		return false
 	}
-	if text = d.expand(text, plainText, d.Pos(node)); text == "" {
+	text = d.expand(text, plainText, d.Pos(node))
+	if text == "" {
 		return d.mismatch(node, f, "a path")
 	}
 	*p = d.resolve(text, d.Pos(node))
@@ -78,7 +79,8 @@ func (d *decoder) data(node *yaml.Node, kind textKind) Data {
 			data.Items = append(data.Items, d.data(item, kind))
 		}
 	default:
-		if data.Kind, data.Text = d.scalarData(node); data.Kind == String {
+		data.Kind, data.Text = d.scalarData(node)
+		if data.Kind == String {
 			data.Text = d.expand(data.Text, kind, data.Pos)
 		}
 		return data
@@ -150,7 +152,8 @@ func (j *JWKS) decode(d *decoder, node *yaml.Node, f *field) bool {
 	if !ok {
 		return false
 	}
-	switch text = d.expand(text, plainText, j.Pos); {
+	text = d.expand(text, plainText, j.Pos)
+	switch {
 	case strings.HasPrefix(strings.TrimSpace(text), "{"):
 		return j.setKeys(d, node, []byte(text))
 	case strings.Contains(text, "://") || d.loader.isUnresolved(text):

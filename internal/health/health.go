@@ -150,7 +150,8 @@ func (r *Registry) describe(err error, secrets []*secret.Set) string {
 		message = set.Hide(message)
 	}
 	// Cut last, since half a secret would not be recognized.
-	if message = r.redact(message); len(message) > maxErrorLength {
+	message = r.redact(message)
+	if len(message) > maxErrorLength {
 		message = message[:maxErrorLength] + "…"
 	}
 	return strings.ToValidUTF8(message, "\uFFFD")
@@ -221,7 +222,8 @@ func (r *Registry) CheckAll(ctx context.Context) []Finding {
 			if part.check != nil {
 				err = part.check(ctx)
 			}
-			if findings[i].Status = part.Status(); err != nil && findings[i].State == Unknown {
+			findings[i].Status = part.Status()
+			if err != nil && findings[i].State == Unknown {
 				findings[i].Skipped = r.describe(err, nil)
 			}
 		})

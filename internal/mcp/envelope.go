@@ -97,7 +97,8 @@ func Parse(data jsontext.Value) (Message, *Error) {
 	case m.Result != nil || failure != nil:
 		return m, Errorf(CodeInvalidRequest, "a message with a method has no result or error")
 	}
-	if m.Method = rawjson.Text(method); m.Method == "" {
+	m.Method = rawjson.Text(method)
+	if m.Method == "" {
 		return m, Errorf(CodeInvalidRequest, "method must be a string that is not empty")
 	}
 	if params.Kind() == '{' {

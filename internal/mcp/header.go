@@ -67,7 +67,8 @@ func DecodeHeader(value string) (string, error) {
 }
 
 func cutMarkers(value string) (inner string, marked bool) {
-	if inner, marked = strings.CutPrefix(value, encodedPrefix); !marked {
+	inner, marked = strings.CutPrefix(value, encodedPrefix)
+	if !marked {
 		return "", false
 	}
 	return strings.CutSuffix(inner, encodedSuffix)

@@ -74,8 +74,10 @@ func (r *EventReader) NextEvent() (name string, data []byte, err error) {
 		case "data":
 			if data != nil {
 				data = append(append(data, '\n'), value...)
-			} else if data, r.line = value, nil; data == nil { // the usual single line is not copied
+			} else if value == nil {
 				data = []byte{}
+			} else {
+				data, r.line = value, nil // the usual single line is not copied
 			}
 			if len(data) > r.limit {
 				return "", nil, ErrEventTooLarge
@@ -104,7 +106,8 @@ func (r *EventReader) readLine() error {
 		}
 		chunk, _ := r.source.Peek(r.source.Buffered())
 		if r.afterCR {
-			if r.afterCR = false; chunk[0] == '\n' {
+			r.afterCR = false
+			if chunk[0] == '\n' {
 				_, _ = r.source.Discard(1)
 				continue
 			}

@@ -89,7 +89,8 @@ func HasKey(n *yaml.Node, key string) bool {
 
 // SetInputSchema gives a tool its schema, whose defaults only describe: no other product fills them in.
 func SetInputSchema(tool Mapping, schema *yaml.Node) {
-	if tool.Set("input_schema", schema); HasKey(schema, "default") {
+	tool.Set("input_schema", schema)
+	if HasKey(schema, "default") {
 		tool.Set("fill_defaults", Bool(config.Pos{Line: schema.Line, Column: schema.Column}, false))
 	}
 }

@@ -11,7 +11,8 @@ type Cursor struct {
 
 // Peek moves to the next value, key or closing bracket, and returns its first byte, or 0 at the end.
 func (c *Cursor) Peek() byte {
-	if c.At = skipSeparators(c.Data, c.At); c.At == len(c.Data) {
+	c.At = skipSeparators(c.Data, c.At)
+	if c.At == len(c.Data) {
 		return 0
 	}
 	return c.Data[c.At]

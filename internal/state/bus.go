@@ -38,7 +38,8 @@ func (b *Bus) Listen(topic string, deliver func(message string)) (stop func()) {
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if delete(b.listeners[topic], &deliver); len(b.listeners[topic]) == 0 {
+		delete(b.listeners[topic], &deliver)
+		if len(b.listeners[topic]) == 0 {
 			delete(b.listeners, topic)
 		}
 	}

@@ -178,7 +178,8 @@ func (x *exchange) post() {
 		x.respond(badRequest(err))
 		return
 	}
-	if body = bytes.TrimSpace(body); body[0] == '[' {
+	body = bytes.TrimSpace(body)
+	if body[0] == '[' {
 		x.batch(body)
 		return
 	}
@@ -190,7 +191,8 @@ func (x *exchange) batch(body jsontext.Value) {
 	x.out.Count(func(s *transport.Stats) { s.Method = "batch" })
 	var messages []jsontext.Value
 	for _, message := range rawjson.Elements(body) {
-		if messages = append(messages, message); len(messages) > maxBatch {
+		messages = append(messages, message)
+		if len(messages) > maxBatch {
 			break
 		}
 	}
@@ -214,7 +216,8 @@ func (x *exchange) batch(body jsontext.Value) {
 			continue
 		}
 		before := len(responses)
-		if responses = r.appendTo(rawjson.AppendComma(responses)); len(responses) > int(limit) {
+		responses = r.appendTo(rawjson.AppendComma(responses))
+		if len(responses) > int(limit) {
 			r.err = mcp.Errorf(mcp.CodeInternal, "%v", &compose.LimitError{Limit: "stream_bytes", Value: limit})
 			responses = r.appendTo(rawjson.AppendComma(responses[:before]))
 		}

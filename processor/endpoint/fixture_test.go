@@ -267,7 +267,8 @@ type flakyStore struct {
 }
 
 func (s *flakyStore) trip() error {
-	if s.trips.Add(1); s.down.Load() {
+	s.trips.Add(1)
+	if s.down.Load() {
 		return fmt.Errorf("%w: no route to redis.internal", state.ErrUnavailable)
 	}
 	return nil

@@ -301,7 +301,8 @@ func TestDrain(t *testing.T) {
 		c.start(modernRequest(mcp.MethodGetTask, taskID, takesTasks, 1)).expect(t, 200, `"status":"failed"`)
 		time.Sleep(time.Second)
 		start := time.Now()
-		if other.Drain(t.Context()); time.Since(start) != 0 {
+		other.Drain(t.Context())
+		if time.Since(start) != 0 {
 			t.Errorf("an idle endpoint took %s to drain", time.Since(start))
 		}
 	})

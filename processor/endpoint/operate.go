@@ -39,7 +39,8 @@ func (r *request) operation() (*compose.Request, error) {
 			return op, errors.New("argument.name must be a string")
 		}
 	}
-	if op.Key = rawjson.Text(holder.Get(member)); op.Key == "" {
+	op.Key = rawjson.Text(holder.Get(member))
+	if op.Key == "" {
 		return op, fmt.Errorf("%s must be a string that is not empty", member)
 	}
 	switch args := r.Members.Get("arguments"); {
@@ -68,7 +69,8 @@ func (r *request) operate() response {
 
 	var mismatch *mcp.Error
 	result, err := r.invoke(op, func(component *compose.Component) error {
-		if mismatch = x.gen.described.CheckParamHeaders(&r.Message, op, component); mismatch != nil {
+		mismatch = x.gen.described.CheckParamHeaders(&r.Message, op, component)
+		if mismatch != nil {
 			return compose.Invalidf("%s", mismatch.Message)
 		}
 		// This stands if the client leaves a stream before its end.

@@ -68,7 +68,8 @@ func (r *request) count(op *compose.Request, outcome compose.Outcome, refusal *c
 		}
 		s.Outcome, s.Server, s.Tool = string(outcome), r.x.gen.outline.Name, metadata.Unknown
 		if target := r.call.Target; target != nil {
-			if s.Server, s.Tool = target.Origin, target.Name; target.Untagged || target.Unlisted {
+			s.Server, s.Tool = target.Origin, target.Name
+			if target.Untagged || target.Unlisted {
 				s.Tool = "(other)"
 			}
 		}

@@ -112,7 +112,8 @@ func WithBearer(ctx context.Context, identify func() *compose.Caller) context.Co
 func (s *Site) API(pattern string, handle Handler) {
 	s.PublicAPI(pattern, func(v *Visit) error {
 		identify, _ := v.Context().Value(bearerKey{}).(func() *compose.Caller)
-		if v.Caller = identify(); v.Caller == nil {
+		v.Caller = identify()
+		if v.Caller == nil {
 			return nil
 		}
 		return handle(v)

@@ -123,7 +123,8 @@ func (r recording) RoundTrip(request *http.Request) (*http.Response, error) {
 		request.Body = io.NopCloser(bytes.NewReader(actual.body))
 	}
 	x := &exchange{request: actual}
-	if x.response, x.err = r.next.RoundTrip(request); x.err == nil {
+	x.response, x.err = r.next.RoundTrip(request)
+	if x.err == nil {
 		x.response.Body = struct {
 			io.Reader
 			io.Closer

@@ -50,7 +50,8 @@ func (g *gateway) watchIssuers(ctx context.Context, loaded *Loaded) {
 			w.part = g.health.Add(health.Issuer, w.issuer.Issuer.Value, nil)
 			watching, stop := context.WithCancel(ctx)
 			checked := func() {}
-			if w.stop = stop; await || g.compiler.Env.WaitForUpstreams {
+			w.stop = stop
+			if await || g.compiler.Env.WaitForUpstreams {
 				discovering.Add(1)
 				checked = sync.OnceFunc(discovering.Done)
 			}

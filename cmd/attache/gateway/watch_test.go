@@ -40,7 +40,8 @@ func TestWatcher(t *testing.T) {
 			if first, second := w.changed(), w.changed(); first || !second {
 				t.Errorf("after a change during a load, two looks gave %v and %v", first, second)
 			}
-			if w.watch(paths, stamps{}); w.changed() {
+			w.watch(paths, stamps{})
+			if w.changed() {
 				t.Error("reported a change that was loaded")
 			}
 		})

@@ -62,7 +62,8 @@ func (c *Chart) node(shape Shape, lines ...string) int {
 
 func (c *Chart) edge(edge Edge) {
 	arrow := map[bool]string{false: "-->", true: "-.->"}[edge.Dotted]
-	if edge.Label = c.secrets.Hide(edge.Label); edge.Label != "" {
+	edge.Label = c.secrets.Hide(edge.Label)
+	if edge.Label != "" {
 		arrow += `|"` + display.Mermaid(edge.Label) + `"|`
 	}
 	c.Edges = append(c.Edges, edge)

@@ -206,7 +206,8 @@ mounts:
 func TestMarkdownKeepsAToolsTextAsText(t *testing.T) {
 	p := compared(t, configtest.Write(t, fmt.Sprintf(toolOf, "1", `properties: {"a_b|[x](y)<img>": {}}`)), configtest.Write(t, fmt.Sprintf(toolOf, "1", "")))
 	var out strings.Builder
-	if p.WriteMarkdown(&out); !strings.Contains(out.String(), "a_b&#124;&#91;x&#93;(y)&#60;img&#62;") {
+	p.WriteMarkdown(&out)
+	if !strings.Contains(out.String(), "a_b&#124;&#91;x&#93;(y)&#60;img&#62;") {
 		t.Errorf("wrote:\n%s", &out)
 	}
 }

@@ -59,7 +59,8 @@ func TestDeclared(t *testing.T) {
 func TestPrintingNeedsTheValuesInAPathButNotInAQuery(t *testing.T) {
 	for url, want := range map[string]bool{"/${env.NOT_SET}/a": true, "/a?key=${env.NOT_SET}": false} {
 		tree, problems := gateway.Parse(configtest.Write(t, declared+tool("{url: '"+url+"'}")), true)
-		if envoy.CheckPrintable(tree, problems); problems.Failed() != want {
+		envoy.CheckPrintable(tree, problems)
+		if problems.Failed() != want {
 			t.Errorf("%s: %s", url, configtest.Report(problems))
 		}
 	}

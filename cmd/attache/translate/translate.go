@@ -52,7 +52,8 @@ func Import(path, dir string) ([]byte, *config.Problems) {
 	var paths native.Paths
 	options := Options(config.Options{Offline: true})
 	options.Translate = func(doc *config.Document) *yaml.Node {
-		if root = translate(doc, &paths); root == nil {
+		root = translate(doc, &paths)
+		if root == nil {
 			doc.Errorf(doc.Root, "expected an sbproxy, Zilla, OpenAPI or mcpServers file; a tool file needs no import")
 			return native.Map(doc.Pos(doc.Root)).Node
 		}

@@ -120,7 +120,8 @@ func (c *call) resume(ctx context.Context) (rawjson.Object, error) {
 	var input rawjson.Object
 	switch rawjson.Text(pending, "kind") {
 	case roundRetry:
-		if input = input.With("requestState", rawjson.Get(pending, "state")); len(answers) > 0 {
+		input = input.With("requestState", rawjson.Get(pending, "state"))
+		if len(answers) > 0 {
 			input = input.With("inputResponses", answers.JSON())
 		}
 	case roundReplay:

@@ -172,7 +172,8 @@ func (c *conversation) find(s search) {
 	if c.mode != "code" || knows() {
 		return
 	}
-	if ask(s.tool); !knows() {
+	ask(s.tool)
+	if !knows() {
 		c.t.Errorf("no search shows that %s returns %q", s.tool, s.reads)
 	}
 }

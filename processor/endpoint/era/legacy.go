@@ -66,7 +66,8 @@ func mapElements(array jsontext.Value, change func(jsontext.Value) jsontext.Valu
 func LegacyResult(result rawjson.Object, op *compose.Request, revision mcp.Revision) rawjson.Object {
 	result = result.With("ttlMs", nil).With("cacheScope", nil)
 	if meta := result.Get("_meta"); rawjson.Get(meta, mcp.MetaServerInfo) != nil {
-		if meta = rawjson.Set(meta, nil, mcp.MetaServerInfo); bytes.Equal(meta, emptyObject) {
+		meta = rawjson.Set(meta, nil, mcp.MetaServerInfo)
+		if bytes.Equal(meta, emptyObject) {
 			meta = nil
 		}
 		result = result.With("_meta", meta)

@@ -105,7 +105,8 @@ func (s *Server) Definitions(listing *compose.Listing, revision mcp.Revision) []
 	known := s.legacyDefs[revision]
 	adapt := func(c *compose.Component) jsontext.Value { return legacyDefinition(c, revision) }
 	for i, component := range listing.Components {
-		if defs[i] = component.Def; !revision.Modern() {
+		defs[i] = component.Def
+		if !revision.Modern() {
 			defs[i] = known.get(component, adapt)
 		}
 	}

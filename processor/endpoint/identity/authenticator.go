@@ -131,7 +131,8 @@ func isBearer(authorization string) bool {
 // bearer returns the header's token, unless it holds none or several.
 func bearer(authorization string) string {
 	_, token, _ := strings.Cut(authorization, " ")
-	if token = strings.TrimSpace(token); !isBearer(authorization) || strings.Contains(token, " ") || strings.Contains(token, ",") {
+	token = strings.TrimSpace(token)
+	if !isBearer(authorization) || strings.Contains(token, " ") || strings.Contains(token, ",") {
 		return ""
 	}
 	return token

@@ -96,7 +96,8 @@ func accept(caller *compose.Caller, claims jsontext.Value, issuer *config.JWT) e
 		return errors.New("the token is an ID token; send the access token")
 	}
 	// Callers with no name would share their quotas, sessions and tasks, even with an mTLS peer, which may be a proxy.
-	if caller.SetClaims(claims, issuer); caller.Subject == "" {
+	caller.SetClaims(claims, issuer)
+	if caller.Subject == "" {
 		return fmt.Errorf("the token has no %s claim", issuer.SubjectClaim.Or("sub"))
 	}
 	return nil

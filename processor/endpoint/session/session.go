@@ -74,7 +74,8 @@ func (s *Sessions) Open(ctx context.Context, callerID, id string) *Session {
 	if err != nil {
 		s.backoffUntil.Store(time.Now().Add(storeBackoff).UnixNano())
 	}
-	if opened.LogLevel = string(stored); opened.LogLevel == ended {
+	opened.LogLevel = string(stored)
+	if opened.LogLevel == ended {
 		return nil
 	}
 	return opened

@@ -159,7 +159,8 @@ func (s *Stream) acknowledge() error {
 		}
 	}
 	// What was not acknowledged stays unfollowed, even if a reload should bring it.
-	if s.uris = slices.Sorted(maps.Keys(s.digests)); len(s.uris) > 0 {
+	s.uris = slices.Sorted(maps.Keys(s.digests))
+	if len(s.uris) > 0 {
 		honoured = honoured.With("resourceSubscriptions", rawjson.Strings(s.uris))
 	}
 	if len(s.tasks) > 0 {
@@ -225,7 +226,8 @@ func (s *Stream) sendTasks() error {
 
 func (s *Stream) notify(method string, params rawjson.Object) error {
 	message := mcp.Message{Method: method}
-	if params = s.tagged(params); len(params) > 0 {
+	params = s.tagged(params)
+	if len(params) > 0 {
 		message.Params = params.JSON()
 	}
 	return s.out.Event(message.JSON())

@@ -30,7 +30,8 @@ func checkNames(names []string) error {
 func texts(array jsontext.Value) []string {
 	var all []string
 	for _, element := range rawjson.Elements(array) {
-		if all = append(all, rawjson.Text(element)); len(all) > maxNames {
+		all = append(all, rawjson.Text(element))
+		if len(all) > maxNames {
 			break
 		}
 	}

@@ -27,7 +27,8 @@ func (s *Stream) refresh(ctx context.Context) {
 		}
 	}
 	digests, unsure := s.findResources(ctx, snapshot, call)
-	if s.digests, s.retry = digests, nil; unsure {
+	s.digests, s.retry = digests, nil
+	if unsure {
 		s.retry = time.After(transport.KeepAliveEvery)
 	}
 	snapshot.Server.Watch(ctx, slices.Sorted(maps.Keys(digests)), func(change compose.Change) {
@@ -67,7 +68,8 @@ func (s *Stream) noteReload(ctx context.Context) {
 func (s *Stream) findResources(ctx context.Context, snapshot *compose.Snapshot, call *compose.Call) (digests map[string]string, unsure bool) {
 	if s.session != nil {
 		stored, err := s.session.Subscriptions(ctx)
-		if unsure = err != nil; !unsure {
+		unsure = err != nil
+		if !unsure {
 			s.uris = texts(stored)
 		}
 	}

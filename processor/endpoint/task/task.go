@@ -110,7 +110,8 @@ func (t *Task) Report(message string) {
 		return
 	}
 	first := t.message == ""
-	if t.message = message; first || time.Since(t.updated) >= pollInterval {
+	t.message = message
+	if first || time.Since(t.updated) >= pollInterval {
 		_ = t.publish() // the next renewal tries again
 	}
 }

@@ -22,7 +22,8 @@ func start(t *testing.T) (*Task, *Record, context.Context) {
 		t.Fatal(err)
 	}
 	stranger := owner
-	if stranger.CallerID = "eve"; stranger.Find(running.ID) != nil {
+	stranger.CallerID = "eve"
+	if stranger.Find(running.ID) != nil {
 		t.Error("another caller finds the task")
 	}
 	owner.Bus = state.NewBus(store)

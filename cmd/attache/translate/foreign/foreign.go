@@ -230,14 +230,16 @@ func (v Value) Skip() { v.doc.whole[v.node] = true }
 
 // Omit warns that the value, if there is one, is left out of the translation, and why.
 func (v Value) Omit(reason string) {
-	if v.Skip(); v.IsSet() {
+	v.Skip()
+	if v.IsSet() {
 		v.Warnf("%s is left out: %s", v.path, reason)
 	}
 }
 
 // Refuse fails the load if there is a value: it bears on security, and cannot be honoured.
 func (v Value) Refuse(reason string) {
-	if v.Skip(); v.IsSet() {
+	v.Skip()
+	if v.IsSet() {
 		v.Errorf("%s cannot be honoured: %s", v.path, reason)
 	}
 }

@@ -38,7 +38,8 @@ func list(root foreign.Value) foreign.Value {
 // either returns the first that is set of the keys that different clients have for one thing.
 func either(entry foreign.Value, keys ...string) (value foreign.Value) {
 	for _, key := range keys {
-		if value = entry.Get(key); value.IsSet() {
+		value = entry.Get(key)
+		if value.IsSet() {
 			break
 		}
 	}

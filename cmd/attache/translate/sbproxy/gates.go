@@ -89,7 +89,8 @@ func (t *translator) trifecta(guardrail foreign.Value) {
 func (t *translator) flow(from foreign.Value) {
 	setting := from.Get("mode")
 	if setting.OneOf("off", "warn", "block") == "off" {
-		if from.Skip(); !setting.IsSet() {
+		from.Skip()
+		if !setting.IsSet() {
 			from.Omit("its mode is off unless it is set")
 		}
 		return

@@ -44,7 +44,8 @@ func (t *translator) openAPI(s *server) {
 	}
 	spec, file := entry.Get("spec"), entry.Get("spec_path")
 	template := operation{at: spec.Pos(), plain: env.Plain}
-	if spec.Skip(); spec.IsSet() == file.IsSet() {
+	spec.Skip()
+	if spec.IsSet() == file.IsSet() {
 		entry.Errorf("%s: expected exactly one of spec and spec_path", entry.Path())
 		return
 	}
@@ -109,7 +110,8 @@ func (op operation) isSelected(spec foreign.Value) bool {
 func (t *translator) nameOf(op operation) string {
 	given := cmp.Or(op.extension("name").Text(), op.Get("operationId").Text(), op.Key()+"_"+strings.ReplaceAll(op.path, "/", "_"))
 	name := notInToolName.ReplaceAllString(pathParameter.ReplaceAllString(given, "$1"), "_")
-	if name = name[:min(len(name), 128)]; name != given {
+	name = name[:min(len(name), 128)]
+	if name != given {
 		op.Warnf("the tool %q becomes %q, since MCP allows only letters, digits, _, . and -", given, name)
 		t.renamed = append(t.renamed, renaming{given, name})
 	}

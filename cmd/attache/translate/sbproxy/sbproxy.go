@@ -162,7 +162,8 @@ func (t *translator) limit(key string, value *yaml.Node) {
 
 // ifEnabled returns a block that is switched on, and otherwise an absent value.
 func ifEnabled(block foreign.Value) foreign.Value {
-	if block.Skip(); block.Get("enabled").Bool() {
+	block.Skip()
+	if block.Get("enabled").Bool() {
 		return block
 	}
 	return block.None()

@@ -65,7 +65,8 @@ var variableDefault = regexp.MustCompile(`(\$\{\w+):-[^}]*\}`)
 
 func (t *translator) name(s *server) {
 	source, origin := s.entry.Get("prefix"), s.entry.Get("origin").Required()
-	if s.given = source.Text(); !source.IsSet() {
+	s.given = source.Text()
+	if !source.IsSet() {
 		host := variableDefault.ReplaceAllString(origin.Text(), "$1}") // a default may be a URL itself
 		if _, rest, ok := strings.Cut(host, "://"); ok {
 			host = rest
@@ -73,7 +74,8 @@ func (t *translator) name(s *server) {
 		host, _, _ = strings.Cut(host, "/")
 		source, s.given = origin, strings.NewReplacer(".", "_", ":", "_").Replace(host)
 	}
-	if s.name = t.names.Take(env.ReplaceAllString(s.given, "$1")); s.name != s.given {
+	s.name = t.names.Take(env.ReplaceAllString(s.given, "$1"))
+	if s.name != s.given {
 		source.Warnf("%s: this server is called %q, since a name is written out, unique, and made of letters, digits, _ and -; set prefix to choose", source.Path(), s.name)
 		t.renamed = append(t.renamed, renaming{s.given, s.name})
 	}

@@ -163,7 +163,8 @@ func (s *server) operationTool(op *operation, route foreign.Value, name string) 
 	case derived.IsSet():
 		http.Set("body_schema", op.spec.bundle(op.spec.schemaAt(derived.Get("schema"))).node)
 	}
-	if tool.Set("http", http.Node); wrapped {
+	tool.Set("http", http.Node)
+	if wrapped {
 		tool.In(at, "response").In(at, "template").Set("result", native.Text(at, "${"+native.Read("steps", name, "body")+"}"))
 	}
 	summary := cmp.Or(own.Get("summary").Text(), op.Get("x-zilla-mcp").Get("summary").Text())
@@ -224,7 +225,8 @@ func (op *operation) output(forTool bool) (output schema, wrapped bool) {
 	}
 	var at config.Pos
 	root, kinds := described.Copy(), described.Get("type").Texts()
-	if wrapped = forTool && kinds != nil && !slices.Contains(kinds, "object"); wrapped {
+	wrapped = forTool && kinds != nil && !slices.Contains(kinds, "object")
+	if wrapped {
 		root = native.Map(at).Set("type", native.Text(at, "object")).
 			Set("properties", native.Map(at).Set("result", root).Node).Set("required", native.Texts(at, "result")).Node
 	}

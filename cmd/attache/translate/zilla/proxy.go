@@ -176,7 +176,8 @@ func (s *server) mcpClient() {
 	upstream := s.In(address.Pos(), "upstream").Set("url", native.Text(address.Pos(), url)).Set("list_ttl", s.admitted.listTTL)
 	upstream.Set("tools", s.admitted.exposure(address.Pos(), "tool")).Set("prompts", s.admitted.exposure(address.Pos(), "prompt"))
 	if resources := s.admitted.exposure(address.Pos(), "resource"); resources != nil {
-		if upstream.Set("resources", native.Bool(address.Pos(), false)); resources.Kind == yaml.MappingNode {
+		upstream.Set("resources", native.Bool(address.Pos(), false))
+		if resources.Kind == yaml.MappingNode {
 			s.binding.Warnf("%s: its resources are left out, since attache offers all of an upstream's or none", s.binding.Path())
 		}
 	}

@@ -190,7 +190,8 @@ func (sp *spec) schemaAt(v foreign.Value) *yaml.Node {
 
 // properties returns the top-level properties of a schema, through allOf, and the names that it requires.
 func (sp *spec) properties(v foreign.Value, seen map[string]bool) (properties []foreign.Value, required []string) {
-	if v = sp.resolve(v); !v.IsMap() || seen[v.Path()] {
+	v = sp.resolve(v)
+	if !v.IsMap() || seen[v.Path()] {
 		return nil, nil
 	}
 	seen[v.Path()] = true
