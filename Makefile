@@ -45,11 +45,15 @@ fuzz: ## Run each fuzz target, or those that match FUZZ, for FUZZTIME
 		go test ./$$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit; \
 	done
 
-# The generators take many minutes to build, so this stays out of test and CI.
-test-mesh: ## Run the printed Istio and Envoy Gateway resources through their own generators
-	go -C integration/mesh/istio build -o $(CURDIR)/bin/mesh/istio .
-	go -C integration/mesh/envoygateway build -o $(CURDIR)/bin/mesh/egctl github.com/envoyproxy/gateway/cmd/egctl
-	go test -tags mesh -count=1 ./integration/mesh
+# The flags of scripts/get-istiod, so that the generators reuse the packages that it compiled.
+AS_ISTIOD := -tags vtprotobuf,disable_pgv -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
+
+# istiod and the generators take many minutes to build, so this stays out of test and CI.
+test-mesh: ## Change a gateway in a live Istio mesh, and run the printed resources through the meshes' own generators
+	scripts/get-istiod
+	CGO_ENABLED=0 go -C integration/mesh/istio build $(AS_ISTIOD) -o $(CURDIR)/bin/mesh/istio .
+	CGO_ENABLED=0 go -C integration/mesh/envoygateway build $(AS_ISTIOD) -o $(CURDIR)/bin/mesh/egctl github.com/envoyproxy/gateway/cmd/egctl
+	go test -tags mesh -count=1 -timeout 20m -v ./integration/mesh
 
 BENCH_FLAGS ?= -docs docs
 BUILD_BENCH := go build -ldflags '-s -w' -o bin/bench/ ./cmd/attache ./integration/bench/...

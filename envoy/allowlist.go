@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"net/http"
 	"regexp"
@@ -26,10 +27,12 @@ type allowlist struct {
 	config  *Config
 	server  *config.Server
 	secrets *secret.Set
+	// grouped is whether hosts share routes.
+	grouped bool
 	pools   []pool
 }
 
-func (a *allowlist) virtualHost() *routev3.VirtualHost {
+func (a *allowlist) virtualHost(domains []string) *routev3.VirtualHost {
 	// Named hosts first, so that a request is counted under the entry that names it.
 	rules := a.server.Egress.Rules()
 	slices.SortStableFunc(rules, func(x, y config.EgressRule) int { return cmp.Compare(breadth(x), breadth(y)) })
@@ -41,14 +44,13 @@ func (a *allowlist) virtualHost() *routev3.VirtualHost {
 	for _, entry := range a.server.Egress.ConnectTo {
 		routes = append(routes, a.connectTo(rules, Address(entry.Key.Value), entry.Value.Value)...)
 	}
-	for _, rule := range rules {
-		routes = append(routes, a.meshRoutes(rule)...)
-		routes = append(routes, a.poolRoutes(rule, "")...)
+	for _, group := range a.groups(rules) {
+		routes = append(routes, a.meshRoutes(group)...)
+		routes = append(routes, a.poolRoutes(group, "")...)
 	}
 	routes = append(routes, a.refuse(nil))
-	id := ServerID(a.server)
 	return &routev3.VirtualHost{
-		Name: "attache_" + id, Domains: []string{id}, Routes: routes,
+		Name: "attache_" + ServerID(a.server), Domains: domains, Routes: routes,
 		RequestHeadersToRemove: requests.Dropped(a.server.Egress), RequestHeadersToAdd: grpcContentType(a.server),
 	}
 }
@@ -79,31 +81,44 @@ func breadth(rule config.EgressRule) int {
 	return 0
 }
 
-// route sends what a rule allows under one scheme to a cluster. It has no retry policy.
-func (a *allowlist) route(rule config.EgressRule, scheme, cluster string) *routev3.Route {
-	return &routev3.Route{
-		Match: anyPath(header(":scheme", exactly(scheme)), header(":authority", matching(authorityPattern(rule, scheme)))),
+// route sends what a group allows under one scheme to a cluster. It has no retry policy.
+func (a *allowlist) route(group hostGroup, scheme, cluster string) *routev3.Route {
+	rule := group[0]
+	route := &routev3.Route{
+		Match: matchURL(scheme, authorityPattern(rule, scheme)),
 		Action: &routev3.Route_Route{Route: &routev3.RouteAction{
 			ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: cluster},
 			Timeout:          durationpb.New(0), // the default would end every call after 15 s
 		}},
 		Metadata: routeTags(a.server.Name.Value, a.secrets.Hide(rule.Entry.Value), "allowed"),
 	}
+	if len(group) > 1 {
+		group.share(route, a.server.Name.Value, scheme)
+	}
+	return route
 }
 
-// poolRoutes send what a rule allows to attache's own clusters, directly or through the server's
+func matchURL(scheme, authority string) *routev3.RouteMatch {
+	return anyPath(header(":scheme", exactly(scheme)), header(":authority", matching(authority)))
+}
+
+// poolRoutes send what a group allows to attache's own clusters, directly or through the server's
 // proxy. It is the scheme alone that chooses TLS, so an https URL is never reached in plaintext.
 // connectTo is the host:port that replaces the URL's, if any.
-func (a *allowlist) poolRoutes(rule config.EgressRule, connectTo string) []*routev3.Route {
-	egress := a.server.Egress
+func (a *allowlist) poolRoutes(group hostGroup, connectTo string) []*routev3.Route {
+	egress, rule := a.server.Egress, group[0]
 	var routes []*routev3.Route
 	for _, chosen := range poolKinds(a.server.CallsGRPC()) {
+		if !chosen.secure && connectTo == "" && a.inMesh(rule) {
+			continue // meshRoutes have taken it
+		}
+		chosen.instance = a.config.Instance
 		chosen.guarded, chosen.wildcard = !egress.AllowPrivate.Value, breadth(rule) > 0 || rule.Ports == nil
 		if chosen.secure {
 			chosen.tls = egress.TLS
 		}
 		a.pools = append(a.pools, chosen)
-		route := a.route(rule, chosen.scheme(), chosen.GetName())
+		route := a.route(group, chosen.scheme(), chosen.GetName())
 		if chosen.grpc {
 			route.Match.Headers = append(route.Match.Headers, headerPresent(GRPCHeader, true))
 		}
@@ -115,7 +130,7 @@ func (a *allowlist) poolRoutes(rule config.EgressRule, connectTo string) []*rout
 			}})}
 		}
 		if proxy := egress.ForwardProxy(); proxy != nil {
-			routes = append(routes, forwardProxy{proxy, egress.TLS}.routes(route, chosen, connectTo)...)
+			routes = append(routes, forwardProxy{proxy, egress.TLS, a.config.Instance}.routes(route, chosen, connectTo)...)
 		} else {
 			routes = append(routes, route)
 		}
@@ -133,22 +148,30 @@ func (a *allowlist) connectTo(rules []config.EgressRule, from Address, target st
 	if allowing < 0 || err != nil {
 		return nil
 	}
-	return a.poolRoutes(config.EgressRule{Entry: rules[allowing].Entry, Host: host, Ports: []int{port}}, net.JoinHostPort(targetHost, targetPort))
+	return a.poolRoutes(hostGroup{{Entry: rules[allowing].Entry, Host: host, Ports: []int{port}}}, net.JoinHostPort(targetHost, targetPort))
 }
 
 // meshRoutes send plain HTTP for a host in the mesh to the mesh's own clusters, which add its
 // mutual TLS. https is left to attache's clusters: one of the mesh's would send it in plaintext.
-func (a *allowlist) meshRoutes(rule config.EgressRule) []*routev3.Route {
-	if a.config.MeshCluster == nil || breadth(rule) > 0 {
+func (a *allowlist) meshRoutes(group hostGroup) (routes []*routev3.Route) {
+	rule := group[0]
+	if !a.inMesh(rule) {
 		return nil
 	}
-	var routes []*routev3.Route
+	if len(group) > 1 {
+		route := a.route(group, "http", "")
+		route.GetRoute().ClusterSpecifier = &routev3.RouteAction_ClusterHeader{ClusterHeader: clusterHeader}
+		return []*routev3.Route{route}
+	}
 	for _, port := range rule.Ports {
-		if cluster := a.config.MeshCluster(rule.Host, port); cluster != "" {
-			routes = append(routes, a.route(config.EgressRule{Entry: rule.Entry, Host: rule.Host, Ports: []int{port}}, "http", cluster))
-		}
+		cluster := fmt.Sprintf("outbound|%d||%s", port, rule.Host)
+		routes = append(routes, a.route(hostGroup{{Entry: rule.Entry, Host: rule.Host, Ports: []int{port}}}, "http", cluster))
 	}
 	return routes
+}
+
+func (a *allowlist) inMesh(rule config.EgressRule) bool {
+	return a.config.underIstio() && breadth(rule) == 0 && rule.Ports != nil && a.config.InMesh(rule.Host)
 }
 
 // authorityPattern matches the whole of each :authority that a rule allows under a scheme.

@@ -26,7 +26,7 @@ const (
 
 // ProcessorCluster leads to the ext_proc service.
 func (c *Config) ProcessorCluster() *clusterv3.Cluster {
-	cluster := addressCluster(processorCluster, c.Processor)
+	cluster := c.Instance.withCommonStats(addressCluster(c.Instance.Name(processorCluster), c.Processor))
 	cluster.CircuitBreakers = raisedBreakers()
 	cluster.TypedExtensionProtocolOptions = http2Only()
 	if files := c.ProcessorTLS; files != nil {
@@ -109,8 +109,10 @@ func http2Only() map[string]*anypb.Any {
 	})
 }
 
-func grpcService(cluster string) *corev3.GrpcService {
-	return &corev3.GrpcService{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{
-		EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: cluster},
-	}}
+func (c *Config) grpcService(cluster string) *corev3.GrpcService {
+	target := &corev3.GrpcService_EnvoyGrpc{ClusterName: c.Instance.Name(cluster)}
+	if c.Instance != "" {
+		target.Authority = cluster // the default is the cluster's whole name, and no host has a slash
+	}
+	return &corev3.GrpcService{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: target}}
 }

@@ -46,9 +46,10 @@ type Options struct {
 	// Keep holds earlier tool files whose egress rules must stay, since a processor still serves them.
 	Keep []*config.Tree
 
-	// MeshCluster, where set, names the mesh's own cluster for a plain HTTP host and port, or
-	// returns "" for a host outside the mesh.
-	MeshCluster func(host string, port int) string
+	// Instance is set where another attache may share the Envoy.
+	Instance Instance
+	// InMesh is set where istiod delivers the configuration. It reports whether Istio has clusters for a host.
+	InMesh func(host string) bool
 }
 
 // MutualTLS names the files with which Envoy verifies a server and proves itself to it.
@@ -79,6 +80,8 @@ func New(options Options, trees ...*config.Tree) (*Config, error) {
 
 // Tree returns the tool file that is served.
 func (c *Config) Tree() *config.Tree { return c.trees[0] }
+
+func (c *Config) underIstio() bool { return c.InMesh != nil }
 
 func (c *Config) endpoint() *config.Endpoint { return c.Tree().Endpoint }
 

@@ -1,10 +1,8 @@
 package envoy
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
@@ -20,12 +18,11 @@ import (
 
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/metadata"
-	"github.com/attache-mcp/attache/internal/requests"
 )
 
 // What the egress listener and its client, package egress, tell each other.
 const (
-	// ServerHeader carries the ServerID of the server that makes a request.
+	// ServerHeader carries the ServerID or the NamedID of the server that makes a request.
 	ServerHeader = "x-attache-server"
 	// ProbeHeader asks only whether Envoy holds that server's rules: 204 if so.
 	ProbeHeader = "x-attache-probe"
@@ -60,33 +57,6 @@ const (
 	unlisted = "unlisted"
 )
 
-// ServerID names a server together with its egress rules. Changed rules get a new id, so one Envoy
-// can hold both sets during a reload, and an Envoy with outdated rules is found out by a probe.
-// Certificates are no part of it: they rotate, and their paths differ from machine to machine.
-func ServerID(server *config.Server) string {
-	parts := []string{server.Name.Value}
-	if rules := server.Egress; rules != nil {
-		parts = append(parts, strconv.FormatBool(rules.AllowPrivate.Value))
-		if rules.TLS != nil {
-			parts = append(parts, fmt.Sprint("tls ", rules.TLS.CA.IsSet(), rules.TLS.Cert.IsSet())+rules.TLS.MinVersion.Value)
-		}
-		if proxy := rules.ForwardProxy(); proxy != nil {
-			parts = append(parts, "proxy "+proxy.URL.String())
-		}
-		parts = append(parts, slices.Sorted(slices.Values(config.Values(rules.Hosts)))...)
-		for _, entry := range rules.ConnectTo {
-			parts = append(parts, entry.Key.Value+" to "+entry.Value.Value)
-		}
-		if requests.Limited(rules) {
-			parts = append(parts, fmt.Sprint("requests ", requests.Rules(rules)))
-		}
-	}
-	if server.CallsGRPC() {
-		parts = append(parts, "calls gRPC")
-	}
-	return digest(parts...)
-}
-
 // EgressListeners are the egress listener, and an internal one for the tunnels through each proxy.
 func (c *Config) EgressListeners() []*listenerv3.Listener {
 	listeners := []*listenerv3.Listener{c.egressListener()}
@@ -98,7 +68,7 @@ func (c *Config) EgressListeners() []*listenerv3.Listener {
 
 // egressListener takes the processor's upstream requests, and lets each server reach only its own hosts.
 func (c *Config) egressListener() *listenerv3.Listener {
-	filters := append([]*hcmv3.HttpFilter{httpFilter(connectToFilter, &setstatev3.Config{})}, c.proxyFilters()...)
+	filters := slices.Concat(c.groupFilters(), []*hcmv3.HttpFilter{httpFilter(connectToFilter, &setstatev3.Config{})}, c.proxyFilters())
 	for _, filter := range filters {
 		filter.Disabled = true // until a route switches it on
 	}
@@ -132,12 +102,19 @@ func (c *Config) egressListener() *listenerv3.Listener {
 			UseRequestIdForTraceSampling: wrapperspb.Bool(false),
 		})}
 	}
-	if c.xdsDir != "" {
+	// A change to routes that are in the listener drains it, which cuts the requests that last longest.
+	switch {
+	case c.xdsDir != "":
 		manager.RouteSpecifier = &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{RouteConfigName: egressName, ConfigSource: c.xdsSource(egressName)}}
-	} else {
-		manager.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: c.egressRoutes()}
+	case c.underIstio():
+		manager.RouteSpecifier = &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{RouteConfigName: c.egressRoutesName(), ConfigSource: &corev3.ConfigSource{
+			ResourceApiVersion: corev3.ApiVersion_V3, ConfigSourceSpecifier: &corev3.ConfigSource_Ads{Ads: &corev3.AggregatedConfigSource{}},
+		}}}
+	default:
+		manager.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: c.EgressRoutes()}
 	}
 	listener := httpListener(c.Egress, manager)
+	listener.Name = c.Instance.Name(egressName)
 	listener.TrafficDirection = corev3.TrafficDirection_OUTBOUND
 	listener.IgnoreGlobalConnLimit = true // a flood of clients must not starve the calls under way
 	return listener
@@ -153,20 +130,37 @@ func (c *Config) EgressClusters() []*clusterv3.Cluster {
 	for _, proxy := range c.forwardProxies() {
 		clusters = append(clusters, c.proxyClusters(proxy)...)
 	}
+	for _, cluster := range clusters {
+		c.Instance.withCommonStats(cluster)
+	}
 	return clusters
 }
 
-func (c *Config) egressRoutes() *routev3.RouteConfiguration {
+// egressRoutesName has the form HOST:PORT under Istio, since istiod lets no patch reach a sidecar's
+// routes of another name. No service has this host, so the routes that it starts from are empty.
+func (c *Config) egressRoutesName() string {
+	if c.underIstio() {
+		return c.Instance.Name(egressName) + ":1"
+	}
+	return egressName
+}
+
+// EgressRoutes are the egress listener's routes.
+func (c *Config) EgressRoutes() *routev3.RouteConfiguration {
 	hosts, _ := c.allowlists()
+	remove := []string{ServerHeader, ProxyAuthorizationHeader, GRPCHeader, "x-forwarded-proto"}
+	if c.underIstio() {
+		remove = append(remove, clusterHeader)
+	}
 	return &routev3.RouteConfiguration{
-		Name:        egressName,
+		Name:        c.egressRoutesName(),
 		VhostHeader: ServerHeader,
 		VirtualHosts: append(hosts, reportHost(), &routev3.VirtualHost{
 			Name:    unlisted,
 			Domains: []string{"*"},
 			Routes:  []*routev3.Route{{Match: anyPath(), Action: answer(StatusUnknownServer), Metadata: routeTags(unlisted, unlisted, "denied")}},
 		}),
-		RequestHeadersToRemove:  []string{ServerHeader, ProxyAuthorizationHeader, GRPCHeader, "x-forwarded-proto"},
+		RequestHeadersToRemove:  remove,
 		ResponseHeadersToRemove: []string{LocalHeader}, // an upstream cannot pass for Envoy
 		// In a mesh the clusters may arrive after the listener, and one that is missing would reject it.
 		ValidateClusters: wrapperspb.Bool(false),
@@ -175,13 +169,14 @@ func (c *Config) egressRoutes() *routev3.RouteConfiguration {
 
 // allowlists returns a virtual host for each server that has rules, and the pools that their routes use.
 func (c *Config) allowlists() (hosts []*routev3.VirtualHost, pools []pool) {
+	newest, grouped := c.newestByName(), c.groupsHosts()
 	for _, tree := range c.trees {
 		c.walkServers(tree, func(server *config.Server) {
 			if server.Egress == nil {
 				return
 			}
-			list := allowlist{config: c, server: server, secrets: tree.Secrets}
-			hosts = append(hosts, list.virtualHost())
+			list := allowlist{config: c, server: server, secrets: tree.Secrets, grouped: grouped}
+			hosts = append(hosts, list.virtualHost(c.domains(server, newest)))
 			pools = append(pools, list.pools...)
 		})
 	}

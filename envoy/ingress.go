@@ -64,7 +64,7 @@ const (
 // who the verified mTLS client is.
 func (c *Config) ProcessorFilter(peer bool) *hcmv3.HttpFilter {
 	settings := &extprocv3.ExternalProcessor{
-		GrpcService: grpcService(processorCluster),
+		GrpcService: c.grpcService(processorCluster),
 		StatPrefix:  "attache",
 		// Only in this mode may the processor read a body and then stream its answer.
 		ProcessingMode: &extprocv3.ProcessingMode{
@@ -82,7 +82,7 @@ func (c *Config) ProcessorFilter(peer bool) *hcmv3.HttpFilter {
 	if peer {
 		settings.RequestAttributes = []string{metadata.PeerURI, metadata.PeerDNS, metadata.PeerSubject, metadata.PeerDigest}
 	}
-	return httpFilter(ProcessorFilterName, settings)
+	return httpFilter(c.Instance.Name(ProcessorFilterName), settings)
 }
 
 // Paths returns the paths that the processor answers. One that ends in "/*" stands for all below it.
@@ -124,7 +124,8 @@ func (c *Config) Routes() []*routev3.Route {
 		} else if i <= len(c.endpoint().Toolsets) {
 			route.Name = fmt.Sprintf("attache_toolset_%d", i)
 		}
-		route.TypedPerFilterConfig = map[string]*anypb.Any{ProcessorFilterName: pack(&extprocv3.ExtProcPerRoute{
+		route.Name = c.Instance.Name(route.Name)
+		route.TypedPerFilterConfig = map[string]*anypb.Any{c.Instance.Name(ProcessorFilterName): pack(&extprocv3.ExtProcPerRoute{
 			Override: &extprocv3.ExtProcPerRoute_Overrides{Overrides: &extprocv3.ExtProcOverrides{}},
 		})}
 		routes = append(routes, route)

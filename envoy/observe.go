@@ -80,7 +80,7 @@ func (c *Config) egressStats() []*accesslogv3.AccessLog {
 		return nil
 	}
 	logger := func(filter *accesslogv3.AccessLogFilter, verdict string) *accesslogv3.AccessLog {
-		return c.statsLogger(filter, c.counted("egress", "egress_ms", tag(tagServer, fromRoute(tagServer)), tag(tagHost, fromRoute(tagHost)), tag(tagVerdict, verdict)))
+		return c.statsLogger(filter, c.counted("egress", "egress_ms", tag(tagServer, fromRoute(tagServer)), tag(tagHost, c.hostTag()), tag(tagVerdict, verdict)))
 	}
 	if c.Version.Before(GuardsAddresses) {
 		return append(c.reportStats(), logger(notProbe(), fromRoute(tagVerdict)))
@@ -140,7 +140,7 @@ func (c *Config) ingressLog(filter *accesslogv3.AccessLogFilter) []*accesslogv3.
 
 // egressLog names the allowlist entry and not the URL, which may hold a secret.
 func (c *Config) egressLog() []*accesslogv3.AccessLog {
-	return c.jsonLog(notProbe(), map[string]string{"listener": "egress", tagServer: fromRoute(tagServer), tagHost: fromRoute(tagHost)})
+	return c.jsonLog(notProbe(), map[string]string{"listener": "egress", tagServer: fromRoute(tagServer), tagHost: c.hostTag()})
 }
 
 func (c *Config) jsonLog(filter *accesslogv3.AccessLogFilter, fields map[string]string) []*accesslogv3.AccessLog {

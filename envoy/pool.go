@@ -60,6 +60,7 @@ type pool struct {
 	guarded bool
 	// wildcard hosts are kept apart, because callers can fill a DNS cache with them.
 	wildcard bool
+	instance Instance
 }
 
 func (p pool) scheme() string {
@@ -88,7 +89,7 @@ func (p pool) GetName() string {
 	if p.tls != nil {
 		name += "_" + tlsDigest(p.tls)
 	}
-	return name
+	return p.instance.Name(name)
 }
 
 // dnsCache holds the guard, which thus judges the very addresses that are dialled, for names and IP literals alike.

@@ -41,12 +41,13 @@ const (
 // forwardProxy is one server's egress.proxy.
 type forwardProxy struct {
 	*config.ForwardProxy
-	tls *config.EgressTLS
+	tls      *config.EgressTLS
+	instance Instance
 }
 
 // GetName returns the name of the cluster that leads to the proxy, and of its internal listener.
 func (p forwardProxy) GetName() string {
-	return egressName + "_http_proxy_" + digest(p.URL.String(), tlsDigest(cmp.Or(p.tls, &config.EgressTLS{})))
+	return p.instance.Name(egressName + "_http_proxy_" + digest(p.URL.String(), tlsDigest(cmp.Or(p.tls, &config.EgressTLS{}))))
 }
 
 func (p forwardProxy) tunnelName(protocol string) string { return p.GetName() + "_tunnel_" + protocol }
@@ -86,7 +87,7 @@ func noteTarget(direct *routev3.Route, through pool, target string) *routev3.Rou
 		route.TypedPerFilterConfig = map[string]*anypb.Any{}
 	}
 	if through.guarded {
-		route.TypedPerFilterConfig[through.resolverName()] = pack(&routev3.FilterConfig{Config: &anypb.Any{}}) // an empty one switches it on
+		route.TypedPerFilterConfig[resolverName(through.wildcard)] = switchedOn()
 	}
 	credentials := tunnelState(proxyCredentialKey, "%REQ("+ProxyAuthorizationHeader+")%")
 	credentials.SkipIfEmpty, credentials.GetFormatString().OmitEmptyValues = true, true
@@ -115,24 +116,25 @@ func proxyAuthorization() []*corev3.HeaderValueOption {
 	}}
 }
 
-func (p pool) resolverName() string { return p.GetName() + "_resolver" }
+func resolverName(wildcard bool) string {
+	return pool{guarded: true, wildcard: wildcard}.GetName() + "_resolver"
+}
 
 // proxyFilters are the egress listener's filters for requests that go through a proxy. A resolver
-// applies a pool's private-address guard without connecting. Envoy cannot hand on the address that
+// applies the private-address guard without connecting. Envoy cannot hand on the address that
 // passed, so the proxy is asked for the name.
 func (c *Config) proxyFilters() []*hcmv3.HttpFilter {
-	if len(c.forwardProxies()) == 0 {
+	// Under Istio they are there even with no proxy, so that adding one does not drain the listener.
+	if c.Version.Before(GuardsAddresses) || len(c.forwardProxies()) == 0 && !c.underIstio() {
 		return nil
 	}
 	var filters []*hcmv3.HttpFilter
-	_, pools := c.allowlists()
-	for _, pool := range distinct(pools) {
-		if pool.guarded {
-			filters = append(filters, httpFilter(pool.resolverName(), &dfpfilterv3.FilterConfig{
-				ImplementationSpecifier:         &dfpfilterv3.FilterConfig_DnsCacheConfig{DnsCacheConfig: pool.dnsCache()},
-				AllowDynamicHostFromFilterState: true,
-			}))
-		}
+	for _, wildcard := range []bool{false, true} {
+		cache := pool{guarded: true, wildcard: wildcard, instance: c.Instance}.dnsCache()
+		filters = append(filters, httpFilter(resolverName(wildcard), &dfpfilterv3.FilterConfig{
+			ImplementationSpecifier:         &dfpfilterv3.FilterConfig_DnsCacheConfig{DnsCacheConfig: cache},
+			AllowDynamicHostFromFilterState: true,
+		}))
 	}
 	return append(filters, httpFilter(proxyFilter, &setstatev3.Config{ClearRouteCache: true}))
 }
@@ -141,7 +143,7 @@ func (c *Config) forwardProxies() (proxies []forwardProxy) {
 	for _, tree := range c.trees {
 		tree.WalkEgress(func(server *config.Server) {
 			if proxy := server.Egress.ForwardProxy(); proxy != nil {
-				proxies = append(proxies, forwardProxy{proxy, server.Egress.TLS})
+				proxies = append(proxies, forwardProxy{proxy, server.Egress.TLS, c.Instance})
 			}
 		})
 	}

@@ -38,9 +38,9 @@ func (c *Config) CollectorClusters() []*clusterv3.Cluster {
 		return nil
 	}
 	if u := c.collectorURL(); u != nil {
-		return []*clusterv3.Cluster{c.urlCluster(collectorCluster, u)}
+		return []*clusterv3.Cluster{c.Instance.withCommonStats(c.urlCluster(c.Instance.Name(collectorCluster), u))}
 	}
-	cluster := addressCluster(collectorCluster, Address(c.Collector))
+	cluster := c.Instance.withCommonStats(addressCluster(c.Instance.Name(collectorCluster), Address(c.Collector)))
 	cluster.TypedExtensionProtocolOptions = http2Only()
 	return []*clusterv3.Cluster{cluster}
 }
@@ -81,11 +81,11 @@ func (c *Config) tracing() *hcmv3.HttpConnectionManager_Tracing {
 	if u := c.collectorURL(); u != nil {
 		exporter.HttpService = &corev3.HttpService{HttpUri: &corev3.HttpUri{
 			Uri:              u.String(),
-			HttpUpstreamType: &corev3.HttpUri_Cluster{Cluster: collectorCluster},
+			HttpUpstreamType: &corev3.HttpUri_Cluster{Cluster: c.Instance.Name(collectorCluster)},
 			Timeout:          durationpb.New(connectTimeout),
 		}}
 	} else {
-		exporter.GrpcService = grpcService(collectorCluster)
+		exporter.GrpcService = c.grpcService(collectorCluster)
 	}
 	return &hcmv3.HttpConnectionManager_Tracing{Provider: &tracev3.Tracing_Http{
 		Name:       "envoy.tracers.opentelemetry",

@@ -21,7 +21,7 @@ const (
 	// GuardsAddresses can refuse private addresses, and keep a proxy's tunnels apart by their target.
 	GuardsAddresses Version = "1.39"
 	closesUnread    Version = "1.40"
-	scopesStats     Version = "1.40"
+	scopesStats     Version = "1.39"
 	setsGauges      Version = "1.38"
 )
 

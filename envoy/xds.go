@@ -52,7 +52,7 @@ func (c Config) Dynamic(dir string) (*Dynamic, error) {
 	add := func(file File, invalid error) {
 		dynamic.Rest, err = append(dynamic.Rest, file), errors.Join(err, invalid)
 	}
-	add(newFile(egressName, c.egressRoutes()))
+	add(newFile(egressName, c.EgressRoutes()))
 	if c.Listen != "" {
 		add(newFile(JWTFilterName, &corev3.TypedExtensionConfig{Name: JWTFilterName, TypedConfig: pack(c.jwtAuthentication())}))
 		for _, item := range c.secrets() {

@@ -74,6 +74,40 @@ func TestTheHelmChartRendersInEachMode(t *testing.T) {
 	}
 }
 
+func TestTheHelmChartsValues(t *testing.T) {
+	t.Parallel()
+	const root, mounted = "mounts: [{file: teams/billing.yaml}]", "tools: {name: a, static: b}"
+	helm := testtool.Install(t, "get-conda", "helm", "kubernetes-helm")
+	dir := harness.Files{
+		"tools.yaml": root, "shop.yaml": root, "other.yaml": root + "\nname: other", "teams/billing.yaml": mounted,
+		"values.json": `{"mode": "istio", "toolFile": "` + root + `", "files": {"teams/billing.yaml": "` + mounted + `"}}`,
+	}.Write(t)
+	for name, flags := range map[string]string{"mesh": "tools.yaml --name shop --namespace shop --port 8080", "unnamed": "shop.yaml --name shop", "another": "tools.yaml"} {
+		harness.Attache(t, dir, append([]string{"envoy", "--for", "istio", "-o", name}, strings.Fields(flags)...)...)
+	}
+	for flags, want := range map[string][]string{
+		"":                                  {"serviceAccountName: shop", `{key: "teams__billing.yaml", path: "teams/billing.yaml"}`, `"attache:0.`},
+		"--set-file toolFile=other.yaml":    {"printed for another version of tools.yaml"},
+		`--set files.teams/billing\.yaml=x`: {"printed for another version of teams/billing.yaml"},
+		"--set mode=envoy-gateway,mesh.tlsSecret=tls": {"printed for --for istio"},
+		"--set port=8081":                      {"printed for --port 8080"},
+		"-n other":                             {"printed for --namespace shop"},
+		"--set-file mesh.resources=another":    {"printed for --name attache"},
+		"--set-file mesh.resources=unnamed":    {"set name in the file"},
+		"--set state.size=1Gi,replicas=2":      {"only one process"},
+		"--set state.size=1Gi":                 {"kind: PersistentVolumeClaim", "/var/lib/attache", "maxSurge: 0"},
+		"--set ipFamily=IPv6,podLabels.team=a": {"--status=[::]:9902", "ipFamilies: [IPv6]", "team: a"},
+		"--set serviceAccount.create=false":    {"serviceAccountName: default"},
+		`--set-json podAnnotations={"proxy.istio.io/config":"{\"concurrency\":4,\"proxyStatsMatcher\":{\"inclusionPrefixes\":[\"mine\"]}}"}`: {
+			`{"concurrency":4,"proxyStatsMatcher":{"inclusionPrefixes":["mine","attache","cluster.attache_processor"]},"terminationDrainDuration":"35s"}`,
+		},
+	} {
+		args := []string{"template", "shop", testtool.Path("deploy", "helm", "attache"), "-n", "shop", "-f", "values.json", "--set-file", "mesh.resources=mesh"}
+		out := harness.Command{Binary: helm, Dir: dir, Args: append(args, strings.Fields(flags)...)}.Run(t)
+		harness.ExpectContains(t, out.Stdout+out.Stderr, want...)
+	}
+}
+
 func TestTheComposeFileIsValid(t *testing.T) {
 	t.Parallel()
 	out := harness.Command{
@@ -111,6 +145,9 @@ func TestEveryStatOfTheDashboardAndAlertsExists(t *testing.T) {
 	g.ExpectStat(t, 1, "envoy_attache_egress_ms_count") // histograms appear with Envoy's next flush
 	scrape := g.Scrape(t)
 	for _, name := range wanted {
+		if strings.HasPrefix(name, "envoy_cluster_attache_") {
+			continue // only Istio's proxy spells it so, which make test-mesh checks
+		}
 		if !strings.Contains(scrape, name+"{") && (!strings.Contains(name, "=") || !strings.Contains(scrape, name)) {
 			t.Errorf("the scrape has no %s", name)
 		}

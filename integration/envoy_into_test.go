@@ -18,6 +18,7 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/attache-mcp/attache/integration/harness"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/testtool"
 )
 
@@ -164,6 +165,29 @@ func TestServeTakesOnlyFilesWhoseRulesEnvoyHolds(t *testing.T) {
 	harness.Files{harness.ToolFile: file("3")}.WriteTo(t, dir)
 	serve.AwaitLog(t, "the egress rules are not in Envoy's configuration")
 	g.Call(t, "get", "").ExpectText(t, "2")
+}
+
+func TestServeWaitsForItsRulesAndSaysSo(t *testing.T) {
+	t.Parallel()
+	s, status := newEnvoySetup(t), testtool.FreeAddress(t)
+	file := s.backend.Keys() + "name: shop\ntools: {name: get, http: {url: /}}"
+	harness.Files{harness.ToolFile: file}.WriteTo(t, s.dir)
+	harness.StartEnvoy(t, harness.NewestEnvoy, s.print(t, "--listen", s.listen, "--admin", s.admin), s.listen)
+
+	harness.Files{harness.ToolFile: "name: shop\negress: {hosts: [other.test]}"}.WriteTo(t, s.dir)
+	serve := harness.Command{Dir: s.dir, Args: slices.Concat([]string{"serve", harness.ToolFile, "--status", status}, s.hops)}.Start(t)
+	g := harness.Gateway{Process: serve, Client: harness.Client{URL: "http://" + s.listen + "/mcp"}, Admin: "http://" + s.admin, Status: "http://" + status}
+	serve.AwaitListening(t, status)
+	g.AwaitHealth(t, "rules egress", health.Failing, `server "shop"`)
+	g.ExpectStat(t, 1, "envoy_attache_health_failing", "kind=rules")
+	if code, _ := harness.Get(t, g.Status+"/readyz"); code != http.StatusServiceUnavailable {
+		t.Errorf("/readyz is %d without the rules", code)
+	}
+
+	harness.Files{harness.ToolFile: file}.WriteTo(t, s.dir)
+	serve.AwaitLog(t, "serving ext_proc")
+	g.AwaitHealth(t, "rules egress", health.OK)
+	g.Call(t, "get", "").ExpectText(t, `{"id":7}`)
 }
 
 func TestEnvoyInto(t *testing.T) {

@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/envoy/mesh"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/display"
 	"github.com/attache-mcp/attache/internal/requests"
@@ -22,6 +25,7 @@ func (*checkCommand) Help() string { return example("attache check tools.yaml") 
 func (c *checkCommand) Run(ctx context.Context) error {
 	tree, problems := gateway.Check(ctx, c.File)
 	if !c.JSON && !problems.Failed() {
+		defer noteClusterHosts(tree)
 		defer noteOwnApproval(tree)
 		defer noteUnlimited(tree)
 	}
@@ -49,6 +53,26 @@ func noteUnlimited(tree *config.Tree) {
 func noteOwnApproval(tree *config.Tree) {
 	if found := tree.Endpoint.Approvals; found.ByCaller != (config.Pos{}) && found.ByOthers == (config.Pos{}) {
 		fmt.Fprintf(os.Stderr, "note: callers approve their own calls at %s; `by: [{role: lead}]` there asks someone else\n", display.Text(found.ByCaller.String()))
+	}
+}
+
+// noteClusterHosts explains what Istio would do with the hosts that look like a cluster's. They are
+// no warnings, since the file may never be served there.
+func noteClusterHosts(tree *config.Tree) {
+	hosts := map[string][]string{}
+	tree.WalkEgress(func(server *config.Server) {
+		for _, rule := range server.Egress.Rules() {
+			why := mesh.Explain(rule.Host, "")
+			if mesh.NamesService(rule.Host) {
+				why = mesh.ServiceTypes
+			}
+			if why != "" && server.Egress.AllowPrivate.Value && !tree.Unresolved(rule.Entry.Value) {
+				hosts[why] = append(hosts[why], tree.Secrets.Hide(rule.Entry.Value))
+			}
+		}
+	})
+	for _, why := range slices.Sorted(maps.Keys(hosts)) {
+		fmt.Fprintf(os.Stderr, "note: for %s, with `attache envoy --for istio`: %s\n", display.Line(strings.Join(hosts[why], ", "), lineWidth), why)
 	}
 }
 

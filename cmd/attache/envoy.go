@@ -44,8 +44,9 @@ type envoyCommand struct {
 	Selector       map[string]string `mapsep:"," group:"Adding to a mesh" placeholder:"LABEL=VALUE" help:"Istio: the pods' labels. Default: app=NAME, or for a gateway istio=ingressgateway."`
 	Port           uint16            `group:"Adding to a mesh" placeholder:"PORT" help:"Istio: the port that serves MCP. Default: every HTTP port."`
 	MeshHosts      []string          `group:"Adding to a mesh" placeholder:"GLOB" help:"Istio: hosts in the mesh, beyond *.svc.cluster.local."`
+	DirectHosts    []string          `group:"Adding to a mesh" placeholder:"GLOB" help:"Istio: hosts to reach without the mesh, such as headless and ExternalName Services."`
 	IstioVersion   envoy.Version     `default:"1.31" group:"Adding to a mesh" placeholder:"VERSION" help:"Istio: the proxies' version. Default: ${default}."`
-	Gateway        string            `default:"eg" group:"Adding to a mesh" placeholder:"NAME" help:"Envoy Gateway: the Gateway, as NAME or NAMESPACE/NAME. Default: ${default}."`
+	Gateway        string            `group:"Adding to a mesh" placeholder:"NAME" help:"The Gateway API's Gateway, as NAME or NAMESPACE/NAME. Default for Envoy Gateway: eg."`
 	GatewayVersion envoy.Version     `default:"1.9" group:"Adding to a mesh" placeholder:"VERSION" help:"Envoy Gateway: its version. Default: ${default}."`
 }
 
@@ -76,8 +77,9 @@ var flagForms = map[string][]string{
 	"selector":        {formSidecar, formIstioGateway},
 	"port":            {formSidecar, formIstioGateway},
 	"mesh-hosts":      {formSidecar, formIstioGateway},
+	"direct-hosts":    {formSidecar, formIstioGateway},
 	"istio-version":   {formSidecar, formIstioGateway},
-	"gateway":         {formEnvoyGateway},
+	"gateway":         {formIstioGateway, formEnvoyGateway},
 	"gateway-version": {formEnvoyGateway},
 }
 
@@ -86,6 +88,7 @@ func (*envoyCommand) Help() string {
 		"attache envoy tools.yaml > envoy.yaml",
 		"attache envoy tools.yaml --into edge.yaml --listener https --host api.example.com",
 		"attache envoy tools.yaml --for istio --namespace shop --selector app=shop | kubectl apply -f -",
+		"attache envoy tools.yaml --for istio --name shop --gateway infra/public --host shop.example.com",
 		"attache envoy tools.yaml --for envoy-gateway --namespace shop --gateway infra/public --listener https")
 }
 
@@ -99,7 +102,7 @@ func (c *envoyCommand) form() string {
 		return formBootstrap
 	case *c.For == "envoy-gateway":
 		return formEnvoyGateway
-	case c.Workload == "gateway":
+	case c.Workload == "gateway" || c.Gateway != "":
 		return formIstioGateway
 	}
 	return formSidecar
@@ -126,6 +129,11 @@ func (c *envoyCommand) Run(ctx context.Context, line *kong.Context) error {
 	if err := c.checkFlags(line); err != nil {
 		return usageError{err}
 	}
+	if c.form() == formIstioGateway {
+		if err := c.placeOnGateway(line); err != nil {
+			return usageError{err}
+		}
+	}
 	tree, problems := gateway.Check(ctx, c.File)
 	if problems.Failed() {
 		return &gateway.LoadError{Problems: problems}
@@ -149,6 +157,11 @@ func (c *envoyCommand) Run(ctx context.Context, line *kong.Context) error {
 	}
 	if problems.Failed() {
 		return &gateway.LoadError{Problems: problems}
+	}
+	if c.For != nil {
+		if output, err = c.stamp(output, tree); err != nil {
+			return err
+		}
 	}
 	printWarnings(problems)
 	if c.Output != "" {
@@ -181,7 +194,7 @@ func (c *envoyCommand) render(options envoy.Options, tree *config.Tree, problems
 	case formSidecar, formIstioGateway:
 		return c.istio(placement).Resources(options, tree, problems)
 	case formEnvoyGateway:
-		front := mesh.EnvoyGateway{Placement: placement, Version: c.GatewayVersion, Gateway: c.Gateway, Listener: c.Listener, Plaintext: c.MeshTLS}
+		front := mesh.EnvoyGateway{Placement: placement, Version: c.GatewayVersion, Gateway: cmp.Or(c.Gateway, "eg"), Listener: c.Listener, Plaintext: c.MeshTLS}
 		return front.Resources(options, tree, problems)
 	case formBootstrap:
 		listen := tree.Endpoint.Listen
@@ -203,18 +216,4 @@ func (c *envoyCommand) render(options envoy.Options, tree *config.Tree, problems
 	}
 	choice := graft.Choice{Listener: c.Listener, VirtualHosts: c.Host, SkipFilters: c.SkipFilter}
 	return graft.Into(config.File{Path: c.Into, Name: c.Into, Data: data}, configuration, choice, problems)
-}
-
-func (c *envoyCommand) istio(placement mesh.Placement) mesh.Istio {
-	workload := mesh.Istio{
-		Placement: placement, Version: c.IstioVersion, Gateway: c.Workload == "gateway",
-		Selector: c.Selector, Port: int(c.Port), MeshHosts: c.MeshHosts,
-	}
-	// An EnvoyFilter without a selector would change every proxy in its namespace.
-	if len(c.Selector) == 0 && workload.Gateway {
-		workload.Selector = map[string]string{"istio": "ingressgateway"}
-	} else if len(c.Selector) == 0 {
-		workload.Selector = map[string]string{"app": c.Name}
-	}
-	return workload
 }

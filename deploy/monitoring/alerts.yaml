@@ -34,8 +34,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Calls are refused because the audit log cannot be written
+      # Istio's proxy leaves this cluster's name in the metric's, and makes no label of it.
       - alert: AttacheProcessorUnreachable
-        expr: sum(rate(envoy_cluster_upstream_cx_connect_fail{envoy_cluster_name="attache_processor"}[5m])) > 0
+        expr: |
+          sum(rate(envoy_cluster_upstream_cx_connect_fail{envoy_cluster_name="attache_processor"}[5m])) > 0
+            or sum(rate(envoy_cluster_attache_processor_upstream_cx_connect_fail[5m])) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -54,10 +57,17 @@ groups:
         annotations:
           summary: "{{ $labels.name }} has changed, but attache serves an earlier version"
           description: /api/health on the status port says why the reload was refused.
+      - alert: AttacheEgressRulesMissing
+        expr: max(envoy_attache_health_failing{kind="rules"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Envoy's egress rules were printed for another tool file, so a new pod would not become ready
+          description: /api/health on the status port names the servers. Apply what attache envoy prints for the file.
       # These parts are judged by their last use, so one that is no longer called stops alerting.
       - alert: AttachePartFailing
         expr: |
-          max by (kind, name) (envoy_attache_health_failing{kind!~"store|issuer|reload"}) == 1
+          max by (kind, name) (envoy_attache_health_failing{kind!~"store|issuer|reload|rules"}) == 1
             and sum by (kind, name) (increase(envoy_attache_health_errors[5m])) > 0
         for: 10m
         labels: {severity: warning}

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/internal/config"
@@ -28,6 +29,8 @@ const (
 type Client struct {
 	connections connections
 	inventory   *inventory
+	// takesNames is whether Envoy's configuration knows an envoy.NamedID, as the first release's does not.
+	takesNames atomic.Bool
 }
 
 // New returns a client of the egress listener at address. It connects on first use.
@@ -49,6 +52,9 @@ func (c *Client) Reached() []Reached { return c.inventory.report().Endpoints }
 // ended, it fails with an *outbound.Error.
 func (c *Client) Transport(server *config.Server) http.RoundTripper {
 	t := &transport{client: c, server: server, id: []string{envoy.ServerID(server)}, purpose: purpose(server), callsGRPC: server.CallsGRPC()}
+	if server.Egress != nil { // one without rules must not be given those of another with its name
+		t.namedID = []string{envoy.NamedID(server)}
+	}
 	if proxy := server.Egress.ForwardProxy(); proxy != nil && proxy.Authorization != "" {
 		t.proxyAuthorization = []string{proxy.Authorization}
 	}
@@ -67,22 +73,40 @@ func (c *Client) Holds(ctx context.Context, tree *config.Tree) error {
 		}
 	})
 	var missing []string
+	var held *config.Server
 	for _, server := range servers {
-		header := http.Header{serverHeader: {envoy.ServerID(server)}, probeHeader: {"1"}}
-		probe := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: "http", Host: "attache.invalid", Path: "/"}}
-		response, _, err := c.connections.send(ctx, probe, header)
-		if err != nil {
-			return fmt.Errorf("no answer from Envoy's egress listener at %s: %w", c.connections.address, err)
-		}
-		response.Body.Close()
-		if response.StatusCode != http.StatusNoContent {
+		known, err := c.knows(ctx, envoy.ServerID(server))
+		switch {
+		case err != nil:
+			return err
+		case known:
+			held = server
+		default:
 			missing = append(missing, strconv.Quote(server.Name.Value))
 		}
+	}
+	if held != nil {
+		known, err := c.knows(ctx, envoy.NamedID(held))
+		if err != nil {
+			return err
+		}
+		c.takesNames.Store(known)
 	}
 	if missing != nil {
 		return fmt.Errorf("server %s: %w; give Envoy what `attache envoy` prints for this file (a server without a name takes its file's)", strings.Join(missing, ", "), ErrRulesMissing)
 	}
 	return nil
+}
+
+// knows asks whether Envoy has rules for an id.
+func (c *Client) knows(ctx context.Context, id string) (bool, error) {
+	probe := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: "http", Host: "attache.invalid", Path: "/"}}
+	response, _, err := c.connections.send(ctx, probe, http.Header{serverHeader: {id}, probeHeader: {"1"}})
+	if err != nil {
+		return false, fmt.Errorf("no answer from Envoy's egress listener at %s: %w", c.connections.address, err)
+	}
+	response.Body.Close()
+	return response.StatusCode == http.StatusNoContent, nil
 }
 
 var (
@@ -99,7 +123,7 @@ var (
 type transport struct {
 	client             *Client
 	server             *config.Server
-	id                 []string
+	id, namedID        []string
 	purpose            string
 	proxyAuthorization []string
 	callsGRPC          bool
@@ -146,7 +170,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 func (t *transport) send(request *http.Request) (response *http.Response, sent bool, err error) {
 	ctx, header := request.Context(), t.header(request)
 	for resends := 0; ; resends++ {
-		response, sent, err = t.client.connections.send(ctx, request, header)
+		response, sent, err = t.sendWithID(request, header)
 		if err != nil || resends == maxResends || !lostKeptConnection(response) || !outbound.IsRead(request) {
 			return response, sent, err
 		}
@@ -156,6 +180,36 @@ func (t *transport) send(request *http.Request) (response *http.Response, sent b
 		}
 		response.Body.Close()
 	}
+}
+
+// sendWithID uses the form of id that Envoy last knew. If its configuration has since been replaced
+// by one that knows only the other, nothing has reached the upstream, so the request goes again.
+func (t *transport) sendWithID(request *http.Request, header http.Header) (response *http.Response, sent bool, err error) {
+	ctx, named := request.Context(), t.namedID != nil && t.client.takesNames.Load()
+	id, other := t.id, t.namedID
+	if named {
+		id, other = other, id
+	}
+	header[serverHeader] = id
+	response, sent, err = t.client.connections.send(ctx, request, header)
+	if err != nil || other == nil || !unknownServer(response) {
+		return response, sent, err
+	}
+	request, header = request.WithContext(ctx), header.Clone()
+	if !rewind(request) {
+		return response, sent, nil
+	}
+	response.Body.Close()
+	header[serverHeader] = other
+	response, sent, err = t.client.connections.send(ctx, request, header)
+	if err == nil && !unknownServer(response) {
+		t.client.takesNames.Store(!named)
+	}
+	return response, sent, err
+}
+
+func unknownServer(response *http.Response) bool {
+	return response.StatusCode == envoy.StatusUnknownServer && response.Header[localHeader] != nil
 }
 
 // body reports a response that breaks off as the upstream's fault. HTTP/2's own error would speak
@@ -173,7 +227,7 @@ func (b *body) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// header returns the request's headers with the server's id.
+// header returns the request's headers as Envoy takes them, but for the server's id.
 func (t *transport) header(request *http.Request) http.Header {
 	header := make(http.Header, len(request.Header)+2)
 	header["User-Agent"] = defaultUserAgent
@@ -183,7 +237,6 @@ func (t *transport) header(request *http.Request) http.Header {
 			header[name] = values
 		}
 	}
-	header[serverHeader] = t.id
 	if t.callsGRPC && header.Get("Content-Type") == "application/grpc" {
 		header[grpcHeader] = header["Content-Type"]
 		delete(header, "Content-Type")

@@ -19,6 +19,9 @@ import (
 // OldestEnvoyGateway is the first release that can leave refusing a token to the processor.
 const OldestEnvoyGateway envoy.Version = "1.9"
 
+// envoyOfOldestGateway is the Envoy that it ships. Later ones take the same loggers.
+const envoyOfOldestGateway envoy.Version = "1.39"
+
 const (
 	gatewayGroup      = "gateway.networking.k8s.io"
 	envoyGatewayGroup = "gateway.envoyproxy.io"
@@ -177,17 +180,22 @@ func (g EnvoyGateway) addTokens(m *manifest, c *envoy.Config) {
 
 // addLoggers patches the listener, since Envoy Gateway has no setting for a stats logger.
 func (g EnvoyGateway) addLoggers(m *manifest, c envoy.Config) {
-	c.Version = envoy.Oldest // the form that the gateway's own Envoy takes, whichever that is
+	c.Version = envoyOfOldestGateway
 	namespace, name := g.parent()
 	var patches []*yaml.Node
-	for _, logger := range c.SharedLoggers() {
+	ownRoutes := fmt.Sprintf("startsWith('httproute/%s/%s/')", cmp.Or(g.Namespace, "default"), g.Name)
+	for _, logger := range envoy.OnRoutes(ownRoutes, c.SharedLoggers()) {
 		patches = append(patches, m.Map(
 			"type", "type.googleapis.com/envoy.config.listener.v3.Listener",
 			"name", cmp.Or(namespace, "default")+"/"+name+"/"+g.Listener,
 			"operation", m.Map("op", "add", "jsonPath", `..filters[?(@.name=="`+connectionManager+`")].typed_config`, "path", "/access_log/-", "value", logger),
 		))
 	}
-	m.add(envoyGatewayAPI, "EnvoyPatchPolicy", m.Map("name", g.Name, "namespace", namespace), "spec", m.Map(
+	policy := g.Name
+	if namespace != g.Namespace { // it must be in the Gateway's namespace, as other teams' are
+		policy = cmp.Or(g.Namespace, "default") + "." + g.Name
+	}
+	m.add(envoyGatewayAPI, "EnvoyPatchPolicy", m.Map("name", policy, "namespace", namespace), "spec", m.Map(
 		"targetRef", m.Map("group", gatewayGroup, "kind", "Gateway", "name", name),
 		"type", "JSONPatch",
 		"jsonPatches", m.list(patches...),

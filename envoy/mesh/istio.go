@@ -9,7 +9,6 @@ import (
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	"github.com/tidwall/match"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/attache-mcp/attache/envoy"
@@ -28,15 +27,15 @@ var envoyOfIstio = map[envoy.Version]envoy.Version{"1.29": "1.37", "1.30": "1.38
 const (
 	// istioGuardsAddresses is the release that ships envoy.GuardsAddresses.
 	istioGuardsAddresses envoy.Version = "1.31"
-	// istioHasStats is the first release whose proxy is built with the stats logger, and
-	// proxiesWithStats matches the versions from it on.
-	istioHasStats    envoy.Version = "1.30"
-	proxiesWithStats               = `^1\.([3-9]\d|\d{3})\b.*`
+	// istioHasStats is the first release whose proxy is built with the stats logger.
+	istioHasStats envoy.Version = "1.30"
+
+	// GatewayLabel is on the pods that Istio makes for a Gateway of the Gateway API, and holds its name.
+	GatewayLabel = "gateway.networking.k8s.io/gateway-name"
 
 	istioJWTFilter    = "envoy.filters.http.jwt_authn"
 	connectionManager = "envoy.filters.network.http_connection_manager"
 	requirementName   = "attache"
-	serviceSuffix     = ".svc.cluster.local"
 )
 
 // Istio is a workload whose pods run attache beside Istio's proxy.
@@ -51,6 +50,8 @@ type Istio struct {
 	Port int
 	// MeshHosts are globs for the hosts, beyond *.svc.cluster.local, that Istio has clusters for.
 	MeshHosts []string
+	// DirectHosts are globs for hosts that attache's own clusters reach, whatever their names.
+	DirectHosts []string
 }
 
 // Resources returns an EnvoyFilter and, if the tool file names issuers, a RequestAuthentication.
@@ -61,12 +62,7 @@ func (i Istio) Resources(options envoy.Options, tree *config.Tree, problems *con
 	}
 	options.Version = cmp.Or(envoyOfIstio[i.Version], envoy.Newest)
 	options.WithoutStats = i.Version.Before(istioHasStats)
-	options.MeshCluster = func(host string, port int) string {
-		if !i.inMesh(host) {
-			return ""
-		}
-		return fmt.Sprintf("outbound|%d||%s", port, host)
-	}
+	options.Instance, options.InMesh = envoy.Instance(i.Name), i.inMesh
 	c, err := envoy.New(options, tree)
 	if err = cmp.Or(err, i.check()); err != nil {
 		return nil, err
@@ -97,31 +93,6 @@ func (i Istio) Resources(options envoy.Options, tree *config.Tree, problems *con
 	return m.print(i.notes(c)...)
 }
 
-func (i Istio) inMesh(host string) bool {
-	return strings.HasSuffix(host, serviceSuffix) ||
-		slices.ContainsFunc(i.MeshHosts, func(glob string) bool { return match.Match(host, strings.ToLower(glob)) })
-}
-
-// services returns the hosts in the mesh that the file may call.
-func (i Istio) services(tree *config.Tree, problems *config.Problems) []string {
-	var hosts []string
-	tree.WalkEgress(func(server *config.Server) {
-		for _, rule := range server.Egress.Rules() {
-			switch {
-			case !i.inMesh(rule.Host):
-			case strings.HasPrefix(rule.Host, "*") || rule.Ports == nil:
-				problems.Errorf(rule.Entry.Pos, "Istio has a cluster for each service and port, so a host in the mesh takes no wildcard; list each host:port")
-			case !server.Egress.AllowPrivate.Value:
-				problems.Errorf(rule.Entry.Pos, "a host in the mesh has a private address, so this server needs allow_private: true")
-			default:
-				hosts = append(hosts, rule.Host)
-			}
-		}
-	})
-	slices.Sort(hosts)
-	return slices.Compact(hosts)
-}
-
 func (i Istio) context(sidecar string) string {
 	if i.Gateway {
 		return "GATEWAY"
@@ -146,11 +117,11 @@ func (i Istio) ingressPatches(m *manifest, c *envoy.Config) []*yaml.Node {
 	filter := c.ProcessorFilter(true)
 	filter.Disabled = true
 	patches := []*yaml.Node{patch(m, "HTTP_FILTER", at("envoy.filters.http.router"), "INSERT_BEFORE", filter)}
-	if loggers := c.SharedLoggers(); len(loggers) > 0 {
+	if loggers := envoy.OnRoutes("endsWith('"+c.Instance.Name("")+"')", c.SharedLoggers()); len(loggers) > 0 {
 		where := at("")
 		if !c.WithoutStats {
 			// An older proxy that is still running would refuse its whole inbound listener.
-			where = at("", "proxy", m.Map("proxyVersion", proxiesWithStats))
+			where = at("", "proxy", m.Map("proxyVersion", i.proxiesWithStats()))
 		}
 		// Spelled out, since a connection manager with only this field would not pass validation.
 		settings := m.Map("@type", m.packed(&hcmv3.HttpConnectionManager{}).GetTypeUrl(), "access_log", envoy.List(&m.Builder, loggers...))
@@ -174,6 +145,14 @@ func (i Istio) ingressPatches(m *manifest, c *envoy.Config) []*yaml.Node {
 		}
 	}
 	return patches
+}
+
+// proxiesWithStats matches the versions that take the stats loggers in the form that is printed.
+func (i Istio) proxiesWithStats() string {
+	if i.Version == istioHasStats {
+		return `^1\.([3-9]\d|\d{3})\b.*`
+	}
+	return `^1\.(3[1-9]|[4-9]\d|\d{3})\b.*`
 }
 
 // routeTables returns a match for each place that gets the routes. Nil matches everywhere.
@@ -200,6 +179,17 @@ func (i Istio) egressPatches(m *manifest, c *envoy.Config) []*yaml.Node {
 	for _, cluster := range slices.Concat([]*clusterv3.Cluster{c.ProcessorCluster()}, c.EgressClusters(), c.CollectorClusters()) {
 		patches = append(patches, patch(m, "CLUSTER", outbound, "ADD", cluster))
 	}
+
+	// The virtual hosts are added and not merged, since Istio adds them after it has applied the
+	// patches that insert a route everywhere. One for /mcp would take the requests to an upstream's.
+	routes := c.EgressRoutes()
+	table := m.Map("context", i.context("SIDECAR_OUTBOUND"), "routeConfiguration", m.Map("name", routes.Name))
+	hosts := routes.VirtualHosts
+	routes.VirtualHosts = nil
+	patches = append(patches, patch(m, "ROUTE_CONFIGURATION", table, "MERGE", routes))
+	for _, host := range hosts {
+		patches = append(patches, patch(m, "VIRTUAL_HOST", table, "ADD", host))
+	}
 	return patches
 }
 
@@ -222,12 +212,13 @@ func (i Istio) notes(c *envoy.Config) []string {
 	notes := []string{
 		fmt.Sprintf("For Istio %s. The selected pods must run: attache serve FILE --grpc %s --egress %s", i.Version, c.Processor, c.Egress),
 		"Plain HTTP to hosts in the mesh uses Istio's clusters: mesh mTLS and DestinationRules apply, VirtualServices do not.",
+		ServiceTypes + ".",
 		"All other requests use attache's own clusters, and pass neither REGISTRY_ONLY nor an egress gateway.",
 	}
 	if c.WithoutStats {
 		notes = append(notes, fmt.Sprintf("This Istio's proxy cannot make attache's stats, which need %s.", istioHasStats))
 	} else {
-		notes = append(notes, "To see attache's stats, annotate the pods:", `  proxy.istio.io/config: '{"proxyStatsMatcher": {"inclusionPrefixes": ["attache"]}}'`)
+		notes = append(notes, "To see attache's stats, annotate the pods:", `  proxy.istio.io/config: '{"proxyStatsMatcher": {"inclusionPrefixes": ["attache", "cluster.attache_processor"]}}'`)
 	}
 	if len(envoy.Issuers(c.Tree())) > 0 {
 		notes = append(notes, "An AuthorizationPolicy that requires requestPrincipals must exempt "+strings.Join(c.Paths(), ", ")+".")

@@ -83,11 +83,13 @@ func TestIstioDecodesStrictly(t *testing.T) {
 	gateway, oldest := sidecar(), sidecar()
 	gateway.Gateway, gateway.Hosts, oldest.Version = true, []string{"tools.example.com"}, mesh.OldestIstio
 	values := map[networking.EnvoyFilter_ApplyTo]func() proto.Message{
-		networking.EnvoyFilter_HTTP_FILTER:    func() proto.Message { return &hcmv3.HttpFilter{} },
-		networking.EnvoyFilter_NETWORK_FILTER: func() proto.Message { return &listenerv3.Filter{} },
-		networking.EnvoyFilter_HTTP_ROUTE:     func() proto.Message { return &routev3.Route{} },
-		networking.EnvoyFilter_LISTENER:       func() proto.Message { return &listenerv3.Listener{} },
-		networking.EnvoyFilter_CLUSTER:        func() proto.Message { return &clusterv3.Cluster{} },
+		networking.EnvoyFilter_HTTP_FILTER:         func() proto.Message { return &hcmv3.HttpFilter{} },
+		networking.EnvoyFilter_NETWORK_FILTER:      func() proto.Message { return &listenerv3.Filter{} },
+		networking.EnvoyFilter_HTTP_ROUTE:          func() proto.Message { return &routev3.Route{} },
+		networking.EnvoyFilter_LISTENER:            func() proto.Message { return &listenerv3.Listener{} },
+		networking.EnvoyFilter_ROUTE_CONFIGURATION: func() proto.Message { return &routev3.RouteConfiguration{} },
+		networking.EnvoyFilter_VIRTUAL_HOST:        func() proto.Message { return &routev3.VirtualHost{} },
+		networking.EnvoyFilter_CLUSTER:             func() proto.Message { return &clusterv3.Cluster{} },
 	}
 	for _, workload := range []mesh.Istio{sidecar(), gateway, oldest} {
 		resources := specs(t, workload, shop)
@@ -109,9 +111,9 @@ func TestIstioDecodesStrictly(t *testing.T) {
 func TestIstioClustersCarryOnlyHTTP(t *testing.T) {
 	t.Parallel()
 	var got []string
-	const routes = `configPatches.#(applyTo=="LISTENER").patch.value.filter_chains.0.filters.0.typed_config.route_config.virtual_hosts.0.routes`
+	const routes = `configPatches.#(applyTo=="VIRTUAL_HOST").patch.value.routes`
 	for _, route := range gjson.Get(specs(t, sidecar(), shop)["EnvoyFilter"], routes).Array() {
-		if cluster := route.Get("route.cluster").String(); route.Get("route").Exists() && !envoy.IsOwn(cluster) {
+		if cluster := route.Get("route.cluster").String(); strings.HasPrefix(cluster, "outbound|") {
 			got = append(got, route.Get("match.headers.0.string_match.exact").String()+" "+cluster)
 		}
 	}
@@ -152,7 +154,8 @@ func TestEnvoyGateway(t *testing.T) {
 	expect(t, resources["HTTPRoute"], true, `{"name":"public","namespace":"infra","sectionName":"https"}`, envoy.MetadataPath+"/mcp")
 	expect(t, resources["BackendTLSPolicy"], true, "attache.shop.svc")
 	expect(t, resources["SecurityPolicy"], true, `"failOpen":true`, metadata.JWTProviderPrefix)
-	expect(t, resources["EnvoyPatchPolicy"], true, "infra/public/https")
+	expect(t, resources["EnvoyPatchPolicy"], true, "infra/public/https", "httproute/shop/attache/")
+	expect(t, resources["EnvoyPatchPolicy"], false, "stat_prefix")
 	expect(t, resources["ConfigMap"], true, "attache_egress")
 	expect(t, resources["ConfigMap"], false, "ext_proc")
 

@@ -1,7 +1,8 @@
 //go:build mesh
 
-// Package mesh feeds what `attache envoy --for` prints to Istio's and Envoy Gateway's own
-// generators, and runs the result on real Envoy with the real processor. Use make test-mesh.
+// Package mesh feeds what `attache envoy --for` prints to a live istiod, and to Istio's and Envoy
+// Gateway's own generators, and runs the result on real Envoy with the real processor.
+// Use make test-mesh.
 package mesh
 
 import (

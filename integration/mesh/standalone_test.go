@@ -50,7 +50,7 @@ func (s standalone) bootstrap(t *testing.T, from xds) string {
 	for _, listener := range from.Listeners {
 		if strings.HasPrefix(name(listener), s.ingress) {
 			listener["address"] = socket(s.listen)
-		} else if name(listener) != "attache_egress" {
+		} else if !strings.HasPrefix(name(listener), "attache_egress") {
 			continue
 		}
 		listeners = append(listeners, listener)

@@ -40,7 +40,10 @@ type gateway struct {
 	health   *health.Registry
 	// lastLoad is how the latest attempt to load the file went.
 	lastLoad *health.Part
-	steps    *stepStats
+	// rules is whether an Envoy that someone else configures has the rules of the latest file.
+	rules       *health.Part
+	healthStats healthStats
+	steps       *stepStats
 	// jwksRefresh is how often Envoy fetches keys, where attache knows it.
 	jwksRefresh time.Duration
 
@@ -116,14 +119,18 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	signal.Notify(reloads, syscall.SIGHUP)
 	defer signal.Stop(reloads)
 	g.health = health.New(g.Log.Logger, g.Log.Redact)
+	g.healthStats = healthStats{registry: g.health, egress: g.egress, sent: map[partName]sentStatus{}}
 	g.lastLoad = g.health.Add(health.Reload, filepath.Base(g.File), nil)
+	if _, foreign := g.proxy.(*foreignEnvoy); foreign {
+		g.rules = g.health.Add(rulesKind, "egress", nil)
+	}
 	status, err := listenStatus(g.Status, g.Pprof, g.health)
 	if err != nil {
 		return err
 	}
 	defer status.Close()
 
-	tree, problems, compiled := g.parse()
+	tree, problems, compiled := g.parseFirst(ctx)
 	defer func() { err = errors.Join(err, g.close()) }()
 	var loaded *Loaded
 	if err = g.start(ctx, tree, problems); err == nil {
@@ -139,7 +146,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	g.lastLoad.Report(nil)
 	g.watchIssuers(ctx, loaded)
 	g.endpoint = endpoint.New(endpoint.Options{Store: g.compiler.Env.Store, Log: g.Log.Logger, Health: g.health, Version: g.Version, Transport: g.egress.Transport})
-	g.steps = newStepStats()
+	g.steps, g.healthStats.egress = newStepStats(), g.egress
 	g.swap(loaded)
 	server := processor.NewServer(g.endpoint, processor.Options{TLS: mutualTLS, Log: g.Log.Logger})
 	defer server.Stop()
@@ -152,7 +159,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	defer stopServing()
 	g.idle = make(chan *Loaded)
 	background.Go(func() { g.keepLoaded(serving, reloads) })
-	background.Go(func() { (&healthStats{registry: g.health, egress: g.egress}).run(serving) })
+	background.Go(func() { g.healthStats.run(serving) })
 	background.Go(func() { g.steps.run(serving, g.egress, g.Log.Logger) })
 	status.ready(g.egress.Inventory())
 	ready(tree)

@@ -2,14 +2,9 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync"
-	"time"
 
-	"go.uber.org/zap"
-
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/envoy/egress"
 	"github.com/attache-mcp/attache/envoy/launch"
@@ -20,6 +15,8 @@ import (
 type proxy interface {
 	// Check reports what a file asks for that this Envoy cannot do.
 	Check(*config.Tree, *config.Problems)
+	// Holds fails if Envoy lacks a file's egress rules, and Start or Admit cannot give it them.
+	Holds(context.Context, *config.Tree) error
 	// Start returns once Envoy has the first file's egress rules.
 	Start(context.Context, *config.Tree) (*egress.Client, error)
 	// Admit returns once Envoy has the next file's egress rules beside those of the live ones.
@@ -60,6 +57,8 @@ func (e *ownEnvoy) Check(tree *config.Tree, problems *config.Problems) {
 		problems.Errorf(path.Pos, "path: %s is where --console has its pages", config.PagesPath)
 	}
 }
+
+func (*ownEnvoy) Holds(context.Context, *config.Tree) error { return nil }
 
 func (e *ownEnvoy) Start(ctx context.Context, tree *config.Tree) (_ *egress.Client, err error) {
 	if e.ingress {
@@ -115,43 +114,19 @@ func (e *ownEnvoy) Stop() {
 // foreignEnvoy is an Envoy that someone else runs and configures, which attache can only ask.
 type foreignEnvoy struct {
 	client *egress.Client
-	log    *zap.Logger
 }
 
 func (*foreignEnvoy) Check(*config.Tree, *config.Problems) {}
 
-func (e *foreignEnvoy) Start(ctx context.Context, tree *config.Tree) (*egress.Client, error) {
-	return e.client, awaitRules(ctx, e.log, func() error { return e.client.Holds(ctx, tree) })
+func (e *foreignEnvoy) Holds(ctx context.Context, tree *config.Tree) error {
+	return e.client.Holds(ctx, tree)
 }
 
-// rulesGrace is how long a mesh may take to give a running Envoy the rules that were applied with the pod.
-const rulesGrace = 10 * time.Second
-
-// awaitRules waits as long as it takes for an Envoy that is not up yet, since a pod's containers
-// start in any order, but gives up on one that goes on answering with other rules.
-func awaitRules(ctx context.Context, log *zap.Logger, holds func() error) error {
-	const pause, logEvery = 100 * time.Millisecond, 100
-	lacked := time.Duration(0)
-	for attempt := 0; ; attempt++ {
-		err := holds()
-		if errors.Is(err, egress.ErrRulesMissing) {
-			lacked += pause
-		}
-		if err == nil || lacked > rulesGrace {
-			return err
-		}
-		if attempt%logEvery == 0 {
-			log.Warn("waiting for Envoy", zap.Error(err))
-		}
-		if err := compose.Sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
+func (e *foreignEnvoy) Start(ctx context.Context, _ *config.Tree) (*egress.Client, error) {
+	return e.client, ctx.Err() // the wait for the rules also ends when ctx does
 }
 
-func (e *foreignEnvoy) Admit(ctx context.Context, next *config.Tree, _ []*config.Tree) error {
-	return e.client.Holds(ctx, next)
-}
+func (*foreignEnvoy) Admit(context.Context, *config.Tree, []*config.Tree) error { return nil }
 
 func (*foreignEnvoy) Settle(context.Context, []*config.Tree) error { return nil }
 

@@ -27,6 +27,8 @@ const (
 func (g *gateway) keepLoaded(ctx context.Context, signals <-chan os.Signal) {
 	look := time.NewTicker(lookEvery)
 	defer look.Stop()
+	verify := time.NewTicker(retryEvery)
+	defer verify.Stop()
 	var retry <-chan time.Time
 	for {
 		select {
@@ -34,6 +36,11 @@ func (g *gateway) keepLoaded(ctx context.Context, signals <-chan os.Signal) {
 			return
 		case old := <-g.idle:
 			g.retire(ctx, old)
+			continue
+		case <-verify.C:
+			if retry == nil { // else a newer file is waiting, and its rules are the ones that matter
+				_ = g.checkRules(ctx, g.live[0].Tree) // it reports them
+			}
 			continue
 		case <-look.C:
 			if !g.watcher.changed() {
@@ -80,6 +87,9 @@ func (g *gateway) reload(ctx context.Context) error {
 		checkSameStore(g.live[0].Endpoint.State, tree.Endpoint, problems)
 	}
 	if g.proxy.Check(tree, problems); !problems.Failed() {
+		if err := g.checkRules(ctx, tree); err != nil {
+			return err
+		}
 		ctx, cancel := context.WithTimeout(ctx, applyTime)
 		defer cancel()
 		if err := g.proxy.Admit(ctx, tree, g.trees()); err != nil {

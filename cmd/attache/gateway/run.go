@@ -55,8 +55,8 @@ func Serve(ctx context.Context, options Options, grpc, egressAt envoy.Address, m
 		return err
 	}
 	defer listener.Close()
-	proxy := &foreignEnvoy{client: egress.New(egressAt), log: options.Log.Logger}
-	return (&gateway{Options: options, proxy: proxy}).serve(ctx, listener, mutualTLS, func(*config.Tree) {
+	client := egress.New(egressAt)
+	return (&gateway{Options: options, proxy: &foreignEnvoy{client}, egress: client}).serve(ctx, listener, mutualTLS, func(*config.Tree) {
 		options.Log.Info("serving ext_proc", zap.String("grpc", string(grpc)))
 	})
 }

@@ -35,7 +35,6 @@ type sentStatus struct {
 }
 
 func (h *healthStats) run(ctx context.Context) {
-	h.sent = map[partName]sentStatus{}
 	tick := time.NewTicker(reportHealthEvery)
 	defer tick.Stop()
 	for {

@@ -4,6 +4,7 @@ mode: standalone
 image:
   repository: attache # build it with deploy/Dockerfile, and push it to a registry of yours
   tag: "" # default: the chart's appVersion
+  digest: "" # sha256:…, to pin the very image
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -11,7 +12,7 @@ imagePullSecrets: []
 toolFile: |
   tools:
     - {name: hello, description: Says that attache is running., static: Hello}
-# The files that it names, by file name: --set-file 'files.billing\.yaml=billing.yaml'
+# The files that it names, by their paths from it: --set-file 'files.teams/billing\.yaml=teams/billing.yaml'
 files: {}
 
 # Secrets to mount. A tool file reads a key of one as ${file:/etc/attache-secrets/SECRET/KEY}.
@@ -23,12 +24,28 @@ extraArgs: []
 replicas: 1
 maxUnavailable: 1
 
+# A volume at /var/lib/attache, for endpoint.state.file. Give a size, or a claim of your own.
+state:
+  size: ""
+  storageClass: ""
+  existingClaim: ""
+
+# In a mesh, this is who attache is to upstreams.
+serviceAccount:
+  create: true
+  name: "" # default: the release's, or without create the namespace's default
+  annotations: {}
+
 mesh:
   # What `attache envoy --for MODE` prints: --set-file mesh.resources=mesh.yaml
   resources: ""
   # envoy-gateway: a Secret with the processor's tls.crt and tls.key, and the ca.crt of the gateway's certificate.
   tlsSecret: ""
 
+# The pods' port for MCP.
+port: 8080
+# IPv4 or IPv6: what the pods listen on, and the Service's family. By default the pods listen on IPv4.
+ipFamily: ""
 service:
   type: ClusterIP
   port: 8080
@@ -43,6 +60,8 @@ egressResources:
   requests: {cpu: 100m, memory: 96Mi}
   limits: {memory: 512Mi}
 
+podLabels: {}
+# proxy.istio.io/config is merged with the settings that attache needs.
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

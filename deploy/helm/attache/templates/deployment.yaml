@@ -1,4 +1,6 @@
 {{- $mode := .Values.mode }}
+{{- $any := eq .Values.ipFamily "IPv6" | ternary "[::]" "0.0.0.0" }}
+{{- $claim := .Values.state.existingClaim | default (and .Values.state.size .Release.Name) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,32 +8,25 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- /* A new pod cannot open the state file until the old one has gone. */}}
+    rollingUpdate: {{ if $claim }}{maxUnavailable: 1, maxSurge: 0}{{ else }}{maxUnavailable: 0, maxSurge: 1}{{ end }}
   selector:
     matchLabels:
       {{- include "attache.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "attache.selector" . | nindent 8 }}
-        sidecar.istio.io/inject: {{ eq $mode "istio" | quote }}
+        {{- $inject := dict "sidecar.istio.io/inject" (eq $mode "istio" | toString) }}
+        {{- merge (include "attache.selector" . | fromYaml) .Values.podLabels $inject | toYaml | nindent 8 }}
       # No checksum of the tool file: attache reloads it, and cuts no stream.
       annotations:
-        {{- if eq $mode "istio" }}
-        proxy.istio.io/config: '{"proxyStatsMatcher": {"inclusionPrefixes": ["attache"]}, "terminationDrainDuration": "35s"}'
-        {{- else }}
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "9901"
-        prometheus.io/path: /stats/prometheus
-        {{- end }}
-        {{- if eq $mode "envoy-gateway" }}
-        checksum/mesh: {{ .Values.mesh.resources | sha256sum }}
-        {{- end }}
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- include "attache.podAnnotations" . | nindent 8 }}
     spec:
+      serviceAccountName: {{ include "attache.serviceAccount" . }}
       automountServiceAccountToken: false
+      {{- if $claim }}
+      securityContext: {fsGroup: 65532}
+      {{- end }}
       # Five seconds for the pod to leave the Service, then 25 for calls to finish.
       terminationGracePeriodSeconds: 40
       {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
@@ -57,12 +52,12 @@ spec:
           args:
             - {{ eq $mode "standalone" | ternary "run" "serve" }}
             - /etc/attache/tools.yaml
-            - --status=0.0.0.0:9902
+            - --status={{ $any }}:9902
             {{- if eq $mode "standalone" }}
-            - --listen=0.0.0.0:8080
-            - --admin=0.0.0.0:9901
+            - --listen={{ $any }}:{{ .Values.port }}
+            - --admin={{ $any }}:9901
             {{- else if eq $mode "envoy-gateway" }}
-            - --grpc=0.0.0.0:9903
+            - --grpc={{ $any }}:9903
             - --tls-cert=/etc/attache-tls/tls.crt
             - --tls-key=/etc/attache-tls/tls.key
             - --tls-client-ca=/etc/attache-tls/ca.crt
@@ -76,7 +71,7 @@ spec:
             {{- if eq $mode "envoy-gateway" }}
             - {name: grpc, containerPort: 9903}
             {{- else }}
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: {{ .Values.port }}}
             {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: status}
@@ -90,13 +85,28 @@ spec:
           resources: {{ toJson .Values.resources }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            {{- if $claim }}
+            - {name: state, mountPath: /var/lib/attache}
+            {{- end }}
             {{- include "attache.fileMounts" . | nindent 12 }}
             {{- if eq $mode "envoy-gateway" }}
             - {name: tls, mountPath: /etc/attache-tls, readOnly: true}
             {{- end }}
       volumes:
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
-        - {name: files, configMap: {name: {{ .Release.Name }}}}
+        {{- /* Only the files in folders are listed, so that adding another restarts no pod. */}}
+        - name: files
+          projected:
+            sources:
+              - configMap: {name: {{ .Release.Name }}}
+              {{- range $path, $_ := .Values.files }}
+              {{- if contains "/" $path }}
+              - configMap: {name: {{ $.Release.Name }}, items: [{key: {{ include "attache.fileKey" $path | quote }}, path: {{ quote $path }}}]}
+              {{- end }}
+              {{- end }}
+        {{- with $claim }}
+        - {name: state, persistentVolumeClaim: {claimName: {{ quote . }}}}
+        {{- end }}
         {{- range $index, $secret := .Values.secrets }}
         - {name: secret-{{ $index }}, secret: {secretName: {{ quote $secret }}}}
         {{- end }}
