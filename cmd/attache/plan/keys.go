@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/internal/config"
 )
 
@@ -48,12 +49,25 @@ func otherKeys[T any](server, path string, keys *T) (facts []fact) {
 	return facts
 }
 
-// settings are the keys of the endpoint, the servers and the mounts that plan does not interpret.
-func (s *side) settings() []fact {
-	facts := slices.Concat(otherKeys("", "endpoint.", s.Endpoint), otherKeys("", "endpoint.auth.", s.Endpoint.Auth), s.signIn())
-	if s.Endpoint.UsesDiscovery(config.DiscoveryCode) {
+// exposure is what the endpoint's keys allow by their values or together, though each alone is harmless.
+func (s *side) exposure() (facts []fact) {
+	endpoint := s.Endpoint
+	if endpoint.UsesDiscovery(config.DiscoveryCode) {
 		facts = append(facts, newFact("", "code mode", permits))
 	}
+	if listen := gateway.ListenAddress("", s.Tree); endpoint.Auth == nil && !listen.Local() {
+		host, _ := listen.HostPort()
+		facts = append(facts, newFact("", "listening on the network without auth", permits, host))
+	}
+	if endpoint.Console != nil && endpoint.Audit != nil && endpoint.Audit.CaptureArguments.Value {
+		facts = append(facts, newFact("", "operators' view of everyone's arguments and results", permits))
+	}
+	return facts
+}
+
+// settings are the keys of the endpoint, the servers and the mounts that plan does not interpret.
+func (s *side) settings() []fact {
+	facts := slices.Concat(otherKeys("", "endpoint.", s.Endpoint), otherKeys("", "endpoint.auth.", s.Endpoint.Auth), s.signIn(), s.exposure())
 	for _, toolset := range s.Endpoint.Toolsets {
 		what := "toolset " + toolset.Key.Value
 		facts = append(facts, newFact("", what, permits, toolset.Value.Only == nil, toolset.Value.Only, toolset.Value.Except))
@@ -62,8 +76,9 @@ func (s *side) settings() []fact {
 	for _, server := range s.servers() {
 		facts = append(facts, otherKeys(s.label(server), "", server)...)
 		for _, block := range server.Sources {
-			if source, ok := block.Value.(config.Source); ok && source.Describe().Remote {
-				facts = append(facts, newFact(s.label(server), block.Key, permits, block.Value))
+			// One without a label has made its tools the server's own, whose requests are compared one by one.
+			if source, ok := block.Value.(config.Source); ok && source.Describe().Label != "" {
+				facts = append(facts, newFact(s.label(server), block.Key, permits, block.Value, server.Defaults))
 			}
 		}
 		for _, mount := range server.Mounts {

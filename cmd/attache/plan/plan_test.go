@@ -16,6 +16,7 @@ const (
 
 	readers = "endpoint: {toolsets: {a: {only: [{annotations: {readOnlyHint: true}}]}}}"
 	request = "egress: {hosts: example.com}\ntools: {name: get, http: {url: 'https://example.com/a', %s}}"
+	fetched = "egress: {hosts: example.com}\nopenapi: {spec: 'https://example.com/api.json'}\n"
 	proxied = "egress: {hosts: example.com}\nupstream: {url: 'https://example.com/mcp'}\nfilters: [rbac: {rules: [allow: [%s]]}]"
 )
 
@@ -25,6 +26,10 @@ func signIn(keys string) string {
 	return "tools: [{name: get, static: 1}, {name: refund, static: 1, scope: write}]\n" +
 		"endpoint: {public_url: 'https://example.com/mcp', state: {key: a-key-that-only-these-tests-ever-use}, " +
 		"auth: {sign_in: {issuer: 'https://id.example.com', client_id: c, " + keys + "}}}\n"
+}
+
+func console(keys string) string {
+	return strings.Replace(signIn(""), "endpoint: {", "endpoint: {console: "+keys+", ", 1)
 }
 
 func TestCompare(t *testing.T) {
@@ -139,6 +144,30 @@ func TestCompare(t *testing.T) {
 			"mounts: [{name: m, tools: {name: get, static: 1}}]\nfilters: [cache: {ttl: 1m}]",
 			"! m: override.get.response removed|this file: cache filter added", "access",
 		},
+		"other approvers": {
+			jwt + twoOf + "filters: [approval: {by: {role: lead}}]", jwt + twoOf + "filters: [approval: {by: [{role: lead}, {role: support}]}]",
+			"! this file: approval filter changed", "access",
+		},
+		"a static token that can now approve": {
+			jwt + twoOf + "filters: [approval: {by: {role: lead}}]", strings.Replace(jwt, "sub: ci", "sub: ci, claims: {role: lead}", 1) + twoOf + "filters: [approval: {by: {role: lead}}]",
+			"! this file: a change to the static token of ci may open what no list shows", "access",
+		},
+		"a console":        {signIn(""), console("{}"), "! this file: endpoint.console added", "access"},
+		"no more console":  {console("{}"), signIn(""), "this file: endpoint.console removed", ""},
+		"a first operator": {console("{}"), console("{operators: {sub: olu}}"), "! this file: endpoint.console changed", "access"},
+		"arguments that the console now shows": {
+			console("{}"), console("{}, audit: {file: log, capture_arguments: true}"),
+			"this file: endpoint.audit added|! this file: operators' view of everyone's arguments and results added", "access",
+		},
+		"open to the network": {twoOf, twoOf + "endpoint: {listen: '0.0.0.0:8080'}", "! this file: listening on the network without auth added", "access"},
+		"another port":        {twoOf + "endpoint: {listen: '0.0.0.0:8080'}", twoOf + "endpoint: {listen: '0.0.0.0:9090'}", "", ""},
+		"an argument that no caller could give": {
+			"mounts: [{name: m, tools: {name: get, static: 1}}]", "mounts: [{name: m, tools: {name: get, static: 1}, override: {get: {arguments: {admin: true}}}}]",
+			"! m: fixed arguments of get added", "access",
+		},
+		"other defaults for a fetched document": {
+			fetched, fetched + "defaults: {headers: {x-role: admin}}", "! this file: openapi changed", "access",
+		},
 		"a forward proxy": {
 			twoOf + "egress: {hosts: example.com}", twoOf + "egress: {hosts: example.com, proxy: 'http://proxy.example.com:3128'}",
 			"! this file: egress.proxy added", "egress",
@@ -200,6 +229,19 @@ mounts:
 	}
 	if len(p.Unknown) != 1 || !strings.Contains(p.Unknown[0], "other proxies") {
 		t.Errorf("unknown = %q", p.Unknown)
+	}
+}
+
+func TestOtherMetadataForAGRPCServerOpensAccess(t *testing.T) {
+	write := func(role string) string {
+		return configtest.Write(t, "egress: {hosts: example.com}\ngrpc: {url: 'https://example.com', protos: shop.proto, metadata: {role: "+role+"}}",
+			"shop.proto", `syntax = "proto3"; message Order {} service Shop { rpc Get(Order) returns (Order); }`)
+	}
+	if got := rows(compared(t, write("reader"), write("reader"))); got != "" {
+		t.Errorf("the same file gave %s", got)
+	}
+	if got := rows(compared(t, write("reader"), write("admin"))); got != "! this file: grpc changed" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -90,7 +90,7 @@ func (s *side) guards() []fact {
 		for _, mount := range server.Mounts {
 			for _, override := range mount.Override {
 				if fixed := override.Value.Arguments; fixed.IsSet() {
-					facts = append(facts, newFact(s.label(mount.Server), "fixed arguments of "+override.Key.Value, restricts, fixed))
+					facts = append(facts, newFact(s.label(mount.Server), "fixed arguments of "+override.Key.Value, either, fixed))
 				}
 			}
 		}

@@ -54,7 +54,7 @@ func (s *side) work() (all []work) {
 			all = append(all, w)
 		}
 		for _, tool := range server.Tools {
-			add(compose.Tool, tool.Name, []any{tool.Summary, tool.Result, tool.Task}, &tool.Work)
+			add(compose.Tool, tool.Name, []any{tool.Summary, tool.Result, tool.Task, tool.FillDefaults, tool.ErrorText}, &tool.Work)
 		}
 		for _, resource := range server.Resources {
 			works := []*config.Work{&resource.Work}
