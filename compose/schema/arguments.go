@@ -2,6 +2,9 @@ package schema
 
 import (
 	"errors"
+	"fmt"
+	"math/big"
+	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -22,7 +25,7 @@ func (s *Schema) FaultsByArgument(args jsontext.Value) (found map[string][]strin
 	}
 	found = map[string][]string{}
 	for _, fault := range faults(failure) {
-		at, text := fault.InstanceLocation, describe(fault)
+		at, text := fault.InstanceLocation, advise(fault)
 		if len(at) > 1 {
 			text = fieldName(at) + ": " + text
 		}
@@ -35,4 +38,28 @@ func (s *Schema) FaultsByArgument(args jsontext.Value) (found map[string][]strin
 		}
 	}
 	return found, nil
+}
+
+// advise is describe for someone who can see the value: it says what a bound asks of it.
+func advise(fault *jsonschema.ValidationError) string {
+	switch k := fault.ErrorKind.(type) {
+	case *kind.Minimum:
+		return "must be at least " + decimal(k.Want)
+	case *kind.Maximum:
+		return "must be at most " + decimal(k.Want)
+	case *kind.ExclusiveMinimum:
+		return "must be more than " + decimal(k.Want)
+	case *kind.ExclusiveMaximum:
+		return "must be less than " + decimal(k.Want)
+	case *kind.MinLength:
+		return fmt.Sprintf("must have %d or more characters", k.Want)
+	case *kind.MaxLength:
+		return fmt.Sprintf("must have %d or fewer characters", k.Want)
+	}
+	return describe(fault)
+}
+
+func decimal(number *big.Rat) string {
+	nearest, _ := number.Float64()
+	return strconv.FormatFloat(nearest, 'f', -1, 64)
 }

@@ -109,7 +109,7 @@ func useAsAUser(s *harness.ConsoleShop, ana *chromium) {
 
 	ana.press("refund_order")
 	ana.submit(`[name="arg.amount"]`, "600")
-	ana.inspect("tool-faults", "is required", "maximum")
+	ana.inspect("tool-faults", "is required", "must be at most 500")
 	if kept := ana.value(`[name="arg.amount"][aria-invalid]`); kept != "600" {
 		t.Errorf("the amount is now %q", kept)
 	}

@@ -39,8 +39,10 @@ func (r *record) Caller() string {
 // Clock returns the time of day at which the call began.
 func (r *record) Clock() string { return r.Began.UTC().Format(time.TimeOnly) }
 
-// Summary returns how the reason begins.
-func (r *record) Summary() string { return display.Line(r.Reason, 120) }
+// Summary returns how the reason begins, less the tool's name, which stands beside it.
+func (r *record) Summary() string {
+	return display.Line(strings.TrimPrefix(r.Reason, r.Name+": "), 120)
+}
 
 func (p *pages) calls(v *web.Visit) error {
 	data := struct {
@@ -106,6 +108,7 @@ func waterfall(call *record) (rows []row) {
 		start := min(max(100*float64(event.Time.Sub(call.Began))/whole, 0), 100-least)
 		width := min(max(100*float64(event.Took)/whole, least), 100-start)
 		r.Start, r.Width = fmt.Sprintf("%.1f%%", start), fmt.Sprintf("%.1f%%", width)
+		r.Note = strings.TrimPrefix(r.Note, r.Label+": ")
 		r.Indent, r.Took = min(trial.Depth(event), maxIndent), duration(event.Took)
 		r.Label, r.host, r.Note = display.Text(call.fileSecrets.Hide(r.Label)), display.Text(call.fileSecrets.Hide(r.host)), display.Text(r.Note)
 		rows = append(rows, r)
@@ -125,7 +128,7 @@ func describe(event compose.Event) (r row) {
 	case compose.EventSkip:
 		r = row{Kind: "step", Label: step, Note: "skipped", Tone: "skipped"}
 	case compose.EventRetry:
-		return row{Kind: "retry", Label: "waited", Note: fmt.Sprint(event.Err), Tone: "warn"}
+		return row{Kind: "retry", Label: "waited", Note: fmt.Sprint("after ", event.Err), Tone: "warn"}
 	case compose.EventRequest:
 		var status string
 		if event.Status != 0 {

@@ -134,7 +134,7 @@ func TestAFormGivesArgumentsOrFaults(t *testing.T) {
 		`arg.text=+a%0D%0Ab&arg.count=9007199254740993&arg.on=false&arg.size="s"&arg.lines=[ "x" ]`: `{"text":" a\nb","count":9007199254740993,"on":false,"size":"s","lines":["x"]}`,
 
 		`arg.text=7&arg.count=+`:     `{"text":"7"}`,
-		`arg.count=0&arg.lines=[1]`:  `{"count":0,"lines":[1]} text: is required count: minimum: got 0, want 1 lines: lines[0]: got number, want string`,
+		`arg.count=0&arg.lines=[1]`:  `{"count":0,"lines":[1]} text: is required count: must be at least 1 lines: lines[0]: got number, want string`,
 		`arg.count=1,5&arg.lines=[`:  ` count: must be a number lines: is not valid JSON: unexpected EOF`,
 		`json=[]`:                    ` must be a JSON object`,
 		`json={"text":"a","more":1}`: `{"text":"a","more":1}`,

@@ -14,7 +14,7 @@ import (
 const (
 	letterWidth = 7.3
 	lineHeight  = 17
-	lineLetters = 30
+	lineLetters = 32
 	// maxWrapped bounds the lines that one of a node's may become.
 	maxWrapped = 3
 	padding    = 10
@@ -125,13 +125,13 @@ func columnsOf(incoming [][]graph.Edge) (columns, order []int) {
 	return columns, order
 }
 
-// wrap breaks a line after a space or a slash, where one is near enough to its end.
+// wrap breaks a line after a space, a slash or a dot, where one is near enough to its end.
 func wrap(line string) (lines []string) {
 	rest := []rune(line)
 	for len(rest) > lineLetters {
 		end := lineLetters
 		for at := lineLetters / 3; at < lineLetters; at++ {
-			if rest[at] == ' ' || rest[at] == '/' {
+			if strings.ContainsRune(" /.", rest[at]) {
 				end = at + 1
 			}
 		}
