@@ -172,7 +172,8 @@ func (r approvalsRig) racing(t *testing.T) {
 		racers.Go(func() { statuses[i] = approvalsAPI(t, r.lee.Client, link, approveBody).Status })
 	}
 	racers.Wait()
-	if slices.Sort(statuses); statuses[0] != http.StatusOK || statuses[1] != http.StatusConflict {
+	slices.Sort(statuses)
+	if statuses[0] != http.StatusOK || statuses[1] != http.StatusConflict {
 		t.Errorf("racing approvals got %v", statuses)
 	}
 	for range 8 {
@@ -215,7 +216,8 @@ func (r approvalsRig) waiting(t *testing.T) {
 			},
 		})
 		result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: "refund", Arguments: map[string]any{"amount": 70 + i}})
-		if approvers.Wait(); err != nil || result.IsError {
+		approvers.Wait()
+		if err != nil || result.IsError {
 			t.Errorf("%s: %+v, %v", era, result, err)
 		}
 		r.expectSent(t, fmt.Sprintf(`"amount":%d`, 70+i), 1)

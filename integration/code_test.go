@@ -44,41 +44,55 @@ endpoint:
 
 func code(source string) string { return `{"code":` + string(rawjson.String(source)) + "}" }
 
-func TestCodeModeAndToolsets(t *testing.T) {
+func runViews(t *testing.T) (gateway *harness.Gateway, backend *harness.Backend, issuer *harness.Issuer, ann harness.Client) {
+	backend, issuer = harness.NewBackend(t, harness.JSON(`{"ok":true}`)), harness.NewIssuer(t)
+	gateway = harness.Run(t, backend.Keys()+viewsFile+"  auth: "+issuer.Auth())
+	ann = gateway.As(issuer.Token(harness.Claims{"sub": "ann"}))
+	gateway.Await(t, "the keys are fetched", func() bool { return ann.Request(t, "tools/list", "").Status == http.StatusOK })
+	return gateway, backend, issuer, ann
+}
+
+func TestCodeMode(t *testing.T) {
 	t.Parallel()
-	backend, issuer := harness.NewBackend(t, harness.JSON(`{"ok":true}`)), harness.NewIssuer(t)
-	gateway := harness.Run(t, backend.Keys()+viewsFile+"  auth: "+issuer.Auth())
-	ann := gateway.As(issuer.Token(harness.Claims{"sub": "ann"}))
+	gateway, backend, _, ann := runViews(t)
+	ann.Call(t, "search_tools", `{"query":"list orders","limit":1}`).
+		ExpectText(t, "// List orders\ntools.orders_list(): {id:number}[]\n// Also: orders_refund orders_export staff_salaries")
+	ann.Call(t, "search_tools", `{"query":"orders_refund"}`).ExpectText(t, "// Refund an order.\ntools.orders_refund({id:number})")
+	for _, era := range harness.Eras {
+		var asked atomic.Int64
+		session := ann.Connect(t, era, &sdk.ClientOptions{ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+			asked.Add(1)
+			return &sdk.ElicitResult{Action: "accept", Content: map[string]any{}}, nil
+		}})
+		before := len(backend.Received())
+		result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: "run_code", Arguments: map[string]any{
+			"code": `let n = 0; for (const {id} of await tools.orders_list()) n += (await tools.orders_refund({id})).ok; return n`,
+		}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		text, _ := result.Content[0].(*sdk.TextContent)
+		if sent := len(backend.Received()) - before; text.Text != "2" || asked.Load() != 1 || sent != 2 {
+			t.Errorf("%s: got %s after %d questions and %d requests", era, text.Text, asked.Load(), sent)
+		}
+	}
+	gateway.ExpectStat(t, 4, "envoy_attache_calls", "tool=orders_refund", "outcome=ok")
+
+	gateway.Stop()
+	audit, err := os.ReadFile(filepath.Join(gateway.Dir, "audit.ndjson"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	harness.ExpectContains(t, string(audit), `"tool":"run_code"`, `"tool":"orders_refund","step":"code[2]"`)
+}
+
+func TestToolsets(t *testing.T) {
+	t.Parallel()
+	gateway, backend, issuer, ann := runViews(t)
 	at := func(client harness.Client, toolset string) harness.Client {
 		client.URL = strings.TrimSuffix(gateway.URL+"/"+toolset, "/")
 		return client
 	}
-	gateway.Await(t, "the keys are fetched", func() bool { return ann.Request(t, "tools/list", "").Status == http.StatusOK })
-
-	t.Run("code", func(t *testing.T) {
-		ann.Call(t, "search_tools", `{"query":"list orders","limit":1}`).
-			ExpectText(t, "// List orders\ntools.orders_list(): {id:number}[]\n// Also: orders_refund orders_export staff_salaries")
-		ann.Call(t, "search_tools", `{"query":"orders_refund"}`).ExpectText(t, "// Refund an order.\ntools.orders_refund({id:number})")
-		for _, era := range harness.Eras {
-			var asked atomic.Int64
-			session := ann.Connect(t, era, &sdk.ClientOptions{ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
-				asked.Add(1)
-				return &sdk.ElicitResult{Action: "accept", Content: map[string]any{}}, nil
-			}})
-			before := len(backend.Received())
-			result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: "run_code", Arguments: map[string]any{
-				"code": `let n = 0; for (const {id} of await tools.orders_list()) n += (await tools.orders_refund({id})).ok; return n`,
-			}})
-			if err != nil {
-				t.Fatal(err)
-			}
-			text, _ := result.Content[0].(*sdk.TextContent)
-			if sent := len(backend.Received()) - before; text.Text != "2" || asked.Load() != 1 || sent != 2 {
-				t.Errorf("%s: got %s after %d questions and %d requests", era, text.Text, asked.Load(), sent)
-			}
-		}
-		gateway.ExpectStat(t, 4, "envoy_attache_calls", "tool=orders_refund", "outcome=ok")
-	})
 
 	t.Run("what a toolset serves", func(t *testing.T) {
 		for toolset, want := range map[string]string{
@@ -146,13 +160,6 @@ func TestCodeModeAndToolsets(t *testing.T) {
 		staff := at(gateway.As(issuer.Token(harness.Claims{"sub": "ann", "aud": harness.Audience + "/staff"})), "staff")
 		gateway.Await(t, "it is served", func() bool { return staff.Call(t, "staff_salaries", "").Text() == "secret" })
 	})
-
-	gateway.Stop()
-	audit, err := os.ReadFile(filepath.Join(gateway.Dir, "audit.ndjson"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	harness.ExpectContains(t, string(audit), `"tool":"run_code"`, `"tool":"orders_refund","step":"code[2]"`)
 }
 
 func TestCommandsTakeCodeAndToolsets(t *testing.T) {
@@ -165,7 +172,7 @@ func TestCommandsTakeCodeAndToolsets(t *testing.T) {
 	}{
 		{[]string{"list", "shop.yaml"}, "run_code"},
 		{[]string{"list", "shop.yaml", "--toolset", "finding"}, "call_tool"},
-		{[]string{"list", "shop.yaml", "--toolset", "suport"}, `did you mean "support"?`},
+		{[]string{"list", "shop.yaml", "--toolset", "supports"}, `did you mean "support"?`},
 		{[]string{"call", "shop.yaml", "run_code", code(`return [await tools.orders_refund({id: 2}), await tools.staff_salaries().catch(String)]`),
 			"--toolset", "coding", "--approve", "--record", "shop.cases.yaml"}, "unknown tool"},
 		{[]string{"test", "shop.cases.yaml"}, "1 passed, 0 failed"},

@@ -132,7 +132,8 @@ func TestConsoleBehindSignIn(t *testing.T) {
 		harness.ExpectContains(t, olu.Get(s.Page("calls/"+linkOn(t, calls, "/attache/calls/"))).Text(), `"id": "captured-id"`, "/orders/captured-id", "Ada")
 
 		for console, want := range map[string]int{"console: {}": http.StatusForbidden, "": http.StatusNotFound} {
-			if reload("console: {operators: [{role: ops}]}", console); olu.Get(s.Page("calls")).Status != want {
+			reload("console: {operators: [{role: ops}]}", console)
+			if olu.Get(s.Page("calls")).Status != want {
 				t.Errorf("with %q, the calls are not HTTP %d", console, want)
 			}
 		}

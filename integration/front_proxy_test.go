@@ -83,7 +83,7 @@ func TestBehindAnotherProxy(t *testing.T) {
 
 		for _, base := range []string{"http://" + plain, "https://" + secure} {
 			for _, revision := range harness.Eras {
-				t.Run(name+" "+base[:strings.Index(base, ":")]+" "+revision, func(t *testing.T) {
+				t.Run(name+" "+strings.Split(base, ":")[0]+" "+revision, func(t *testing.T) {
 					client := harness.Client{URL: base + "/mcp", Transport: transport, Capabilities: `{"elicitation":{}}`}
 					useEveryKindOfReply(t, client.As("ada-token-0123456789abcdef").In(t, revision))
 				})

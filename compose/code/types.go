@@ -190,16 +190,17 @@ func (t *typer) comment(schema jsontext.Value) string {
 	if !t.comments {
 		return ""
 	}
-	text := cut(oneLine(rawjson.Text(schema, "description")), maxComment)
+	parts := []string{cut(oneLine(rawjson.Text(schema, "description")), maxComment)}
 	for _, keyword := range []string{"format", "default"} {
 		if value := string(rawjson.Get(schema, keyword)); value != "" && !strings.HasPrefix(value, `"int`) {
-			text += " @" + keyword + " " + cut(oneLine(value), maxComment)
+			parts = append(parts, "@"+keyword, cut(oneLine(value), maxComment))
 		}
 	}
+	text := strings.TrimSpace(strings.Join(parts, " "))
 	if text == "" {
 		return ""
 	}
-	return " // " + strings.TrimSpace(text) + "\n"
+	return " // " + text + "\n"
 }
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")

@@ -2,8 +2,9 @@ package mount
 
 import (
 	"context"
-	"github.com/attache-mcp/attache/compose"
 	"sync/atomic"
+
+	"github.com/attache-mcp/attache/compose"
 )
 
 // mapping is how a view changes the components of the server inside it.

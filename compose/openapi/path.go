@@ -99,11 +99,13 @@ func (b *builder) pathTemplate(p parameter) (string, error) {
 	lead, between := "", p.delimiter
 	switch p.style {
 	case openapi3.SerializationLabel:
-		if lead = "."; p.explode {
+		lead = "."
+		if p.explode {
 			between = "."
 		}
 	case openapi3.SerializationMatrix:
-		if lead = ";" + p.name + "="; p.explode {
+		lead = ";" + p.name + "="
+		if p.explode {
 			if b.kinds(p.schema)["object"] {
 				lead = ";"
 			}

@@ -47,7 +47,7 @@ func (d *document) subtypes(schema config.Data) []subtype {
 	for _, parent := range parents {
 		add(d.extending(parent))
 	}
-	for i := 0; i < len(all); i++ {
+	for i := 0; i < len(all); i++ { //nolint:intrange // add makes it longer
 		add(d.extending(all[i].schema))
 	}
 	return all

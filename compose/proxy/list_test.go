@@ -234,7 +234,8 @@ func TestAListMayHaveAThousandPages(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t, modern, httpFile)
 			f.on(mcp.MethodListTools, func(h *hit) {
-				if pages--; pages > 0 {
+				pages--
+				if pages > 0 {
 					h.result(`{"tools":[],"nextCursor":"%d"}`, pages)
 				} else {
 					h.result(`{"tools":[{"name":"last","inputSchema":{"type":"object"}}]}`)

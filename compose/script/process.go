@@ -45,7 +45,8 @@ func startProcess(ctx context.Context, args ...string) (*process, error) {
 	}
 	release := p.limit(ctx, startTimeout)
 	kind, said, err := readReply(p.reader, maxErrorLength)
-	if release(); err == nil && kind == statusReady && !p.stopped {
+	release()
+	if err == nil && kind == statusReady && !p.stopped {
 		return p, nil
 	}
 	p.stop()

@@ -76,7 +76,8 @@ func (r *codeRun) begin(source string) error {
 	if err != nil {
 		return err
 	}
-	if r.main, _ = value.Export().(*goja.Promise); r.main == nil {
+	r.main, _ = value.Export().(*goja.Promise)
+	if r.main == nil {
 		return errors.New("the code closes a brace that it did not open")
 	}
 	return nil

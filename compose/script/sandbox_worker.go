@@ -104,7 +104,8 @@ func (w *confinedWorker) advance(head turnHead, body []byte) (value jsontext.Val
 		}
 		w.watchdog.rest()
 		// Many turns may each be too short for the watchdog to see.
-		if w.timeLeft -= cpuTime() - began; w.timeLeft < 0 {
+		w.timeLeft -= cpuTime() - began
+		if w.timeLeft < 0 {
 			os.Exit(exitTime)
 		}
 	}(cpuTime())

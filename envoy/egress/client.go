@@ -233,7 +233,8 @@ func (t *transport) header(request *http.Request) http.Header {
 	header["User-Agent"] = defaultUserAgent
 	for name, values := range request.Header {
 		// Of two ids Envoy would believe the first, so no spelling of ours may come from outside.
-		if name = http.CanonicalHeaderKey(name); !strings.HasPrefix(name, "X-Attache-") {
+		name = http.CanonicalHeaderKey(name)
+		if !strings.HasPrefix(name, "X-Attache-") {
 			header[name] = values
 		}
 	}

@@ -18,6 +18,7 @@ type Rounds struct {
 	answers rawjson.Object
 }
 
+// Ask implements compose.Client.
 func (c *Rounds) Ask(_ context.Context, questions rawjson.Object) (rawjson.Object, error) {
 	if c.answers.Get(questions[0].Key) == nil {
 		return nil, &compose.InputRequired{Questions: questions}

@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// ShopKey is the secret that a ConsoleShop sends upstream, and Markup a stranger's text that must stay text.
+	// ShopKey is the secret that a ConsoleShop sends upstream.
 	ShopKey = "a-key-of-the-shops-own"
-	Markup  = "<img src=x onerror=alert(1)>"
+	// Markup is a stranger's text, which must stay text.
+	Markup = "<img src=x onerror=alert(1)>"
 )
 
 // ConsoleShop is a gateway with something to show on each page of its console. Its users are

@@ -95,7 +95,8 @@ func (i *instance) underLoad(t *testing.T, name string, change func()) {
 		calls, failed atomic.Int64
 	)
 	count := func(err error) {
-		if calls.Add(1); err != nil && failed.Add(1) <= 5 {
+		calls.Add(1)
+		if err != nil && failed.Add(1) <= 5 {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

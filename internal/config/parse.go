@@ -42,7 +42,8 @@ func (l *loader) parse(file File) *Document {
 		return nil
 	}
 	f := flattener{Document: doc, sizes: map[*yaml.Node]int{}, limit: aliasAllowance + aliasesPerByte*len(file.Data)}
-	if f.flatten(doc.Root); f.stopped {
+	f.flatten(doc.Root)
+	if f.stopped {
 		return nil
 	}
 	return doc
@@ -164,7 +165,8 @@ func (p *jsonParser) value() (*yaml.Node, error) {
 		node.Tag = "!!bool"
 	}
 	if node.Kind == yaml.ScalarNode {
-		if node.Value = token.String(); node.Tag == "!!int" && strings.ContainsAny(node.Value, ".eE") {
+		node.Value = token.String()
+		if node.Tag == "!!int" && strings.ContainsAny(node.Value, ".eE") {
 			node.Tag = "!!float"
 		}
 		return node, nil
@@ -239,7 +241,8 @@ var knownTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map
 
 func (f *flattener) follow(alias *yaml.Node) (*yaml.Node, int) {
 	size, finished := f.sizes[alias.Alias]
-	if f.added += size; !finished {
+	f.added += size
+	if !finished {
 		f.Errorf(alias, "the alias *%s is inside its own anchor", alias.Value)
 		f.stopped = true
 	} else if f.added > f.limit {

@@ -72,11 +72,12 @@ func (r *EventReader) NextEvent() (name string, data []byte, err error) {
 		value = bytes.TrimPrefix(value, []byte(" "))
 		switch string(field) {
 		case "data":
-			if data != nil {
+			switch {
+			case data != nil:
 				data = append(append(data, '\n'), value...)
-			} else if value == nil {
+			case value == nil:
 				data = []byte{}
-			} else {
+			default:
 				data, r.line = value, nil // the usual single line is not copied
 			}
 			if len(data) > r.limit {

@@ -121,7 +121,8 @@ func (p *pages) who(v *web.Visit) error {
 	data := whoData{Tabs: accessTabs(""), Claims: strings.TrimSpace(v.FormValue("claims")), Query: v.FormValue("q")}
 	caller, claims := v.Caller, jsontext.Value(data.Claims)
 	if data.Claims != "" {
-		if data.Fault = jsonFault(&claims); data.Fault != "" || claims.Kind() != '{' {
+		data.Fault = jsonFault(&claims)
+		if data.Fault != "" || claims.Kind() != '{' {
 			data.Fault = cmp.Or(data.Fault, "must be a JSON object")
 			return v.Render(http.StatusOK, whoPage, "Access", data)
 		}

@@ -100,7 +100,8 @@ func typeOf(property jsontext.Value) string {
 	for _, alternative := range rawjson.Elements(rawjson.Get(property, "anyOf")) {
 		types = append(types, cmp.Or(rawjson.Text(alternative, "type"), "object"))
 	}
-	if types = slices.DeleteFunc(types, func(name string) bool { return name == "" || name == "null" }); len(types) != 1 {
+	types = slices.DeleteFunc(types, func(name string) bool { return name == "" || name == "null" })
+	if len(types) != 1 {
 		return ""
 	}
 	return types[0]
@@ -117,7 +118,8 @@ func (f *form) Faulty() bool {
 // read takes in what a browser sent. It returns the arguments, or nil if they are not JSON.
 func (f *form) read(sent url.Values) jsontext.Value {
 	typed := func(name string) string { return strings.ReplaceAll(sent.Get(name), "\r\n", "\n") }
-	if f.AsJSON = sent.Has("json"); f.AsJSON {
+	f.AsJSON = sent.Has("json")
+	if f.AsJSON {
 		f.JSON = typed("json")
 		args := jsontext.Value(cmp.Or(strings.TrimSpace(f.JSON), "{}"))
 		if fault := jsonFault(&args); fault != "" || args.Kind() != '{' {

@@ -90,7 +90,8 @@ func wordsOf(query string) []string {
 func linkWith(page *url.URL, name, value string) string {
 	query := page.Query()
 	query.Del("page")
-	if query.Set(name, value); value == "" {
+	query.Set(name, value)
+	if value == "" {
 		query.Del(name)
 	}
 	return strings.TrimSuffix(page.Path+"?"+query.Encode(), "?")

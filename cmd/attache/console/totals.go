@@ -55,7 +55,8 @@ func (t *totals) sweep(now int64) {
 	if now <= t.swept {
 		return
 	}
-	if t.swept = now; t.tools == nil {
+	t.swept = now
+	if t.tools == nil {
 		t.tools = map[string]*[chartMinutes]minute{}
 	}
 	maps.DeleteFunc(t.tools, func(_ string, minutes *[chartMinutes]minute) bool {

@@ -86,7 +86,8 @@ func (g *gateway) reload(ctx context.Context) error {
 	if !problems.Failed() {
 		checkSameStore(g.live[0].Endpoint.State, tree.Endpoint, problems)
 	}
-	if g.proxy.Check(tree, problems); !problems.Failed() {
+	g.proxy.Check(tree, problems)
+	if !problems.Failed() {
 		if err := g.checkRules(ctx, tree); err != nil {
 			return err
 		}

@@ -134,7 +134,7 @@ func (h *HTTP) awaitResponse(req *Request, body io.ReadCloser, place *mcp.EventP
 
 // Send implements Conn.
 func (h *HTTP) Send(ctx context.Context, header http.Header, message mcp.Message) error {
-	return accepted(h.do(ctx, http.MethodPost, h.url, header, message.JSON())) //nolint:bodyclose // accepted closes it
+	return accepted(h.do(ctx, http.MethodPost, h.url, header, message.JSON()))
 }
 
 // Listen implements Conn.
@@ -175,7 +175,7 @@ func (h *HTTP) Close(ctx context.Context, header http.Header) {
 	if header.Get("Mcp-Session-Id") == "" {
 		return
 	}
-	_ = accepted(h.do(ctx, http.MethodDelete, h.url, header, nil)) //nolint:bodyclose // accepted closes it
+	_ = accepted(h.do(ctx, http.MethodDelete, h.url, header, nil))
 }
 
 func (h *HTTP) readBody(response *http.Response, req *Request) ([]byte, error) {

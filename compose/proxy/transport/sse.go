@@ -81,12 +81,12 @@ func (s *SSE) read(events *mcp.EventReader) error {
 
 // Call implements Conn.
 func (s *SSE) Call(ctx context.Context, req *Request) (mcp.Message, error) {
-	return s.call(ctx, req, func() error { return accepted(s.client.post(ctx, s.endpoint, req)) }) //nolint:bodyclose // accepted closes it
+	return s.call(ctx, req, func() error { return accepted(s.client.post(ctx, s.endpoint, req)) })
 }
 
 // Send implements Conn.
 func (s *SSE) Send(ctx context.Context, header http.Header, message mcp.Message) error {
-	return accepted(s.client.do(ctx, http.MethodPost, s.endpoint, header, message.JSON())) //nolint:bodyclose // accepted closes it
+	return accepted(s.client.do(ctx, http.MethodPost, s.endpoint, header, message.JSON()))
 }
 
 // Close implements Conn.

@@ -136,7 +136,7 @@ func (u *Upstream) Go(work func()) {
 	}()
 }
 
-// LogPanic, when deferred, stops a panic and logs it.
+// LogPanic stops a panic and logs it. It must be deferred.
 func (u *Upstream) LogPanic() {
 	if recovered := recover(); recovered != nil {
 		u.Log.Error("panic", zap.String("value", u.Secrets.Hide(fmt.Sprint(recovered))), zap.Stack("stack"))

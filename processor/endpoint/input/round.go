@@ -69,8 +69,8 @@ func (c *Call) Resume(ctx context.Context) error {
 	if err != nil {
 		return mcp.InvalidParams("requestState %v", err)
 	}
-	c.Op.Call.ID = last.CallID
-	c.Op.Call.Memory.Restore(last.Memory)
+	c.Op.ID = last.CallID
+	c.Op.Memory.Restore(last.Memory)
 	c.given = rawjson.Split(last.Answers)
 	for _, member := range given {
 		if slices.Contains(last.Asked, member.Key) {
@@ -163,7 +163,7 @@ func (c *Call) takeAnswers(questions rawjson.Object) (rawjson.Object, error) {
 // Suspend ends a modern call's round, and returns the result that puts the questions to the client.
 func (c *Call) Suspend(ctx context.Context, questions rawjson.Object) (rawjson.Object, error) {
 	c.mu.Lock()
-	next := &round{Nonce: rand.Text(), CallID: c.Op.Call.ID, Memory: c.Op.Call.Memory.Notes(), Answers: c.partial.JSON()}
+	next := &round{Nonce: rand.Text(), CallID: c.Op.ID, Memory: c.Op.Memory.Notes(), Answers: c.partial.JSON()}
 	c.mu.Unlock()
 	for _, question := range questions {
 		next.Asked = append(next.Asked, question.Key)
