@@ -87,6 +87,9 @@ func readLog(log *trail.Trail, name string) error {
 	return log.Read(name, unpacked)
 }
 
+// pageWidth cuts the id off a page's path, which would otherwise widen every row.
+const pageWidth = 30
+
 func printTrail(records []*trail.Record, gaps []trail.Gap) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "TIME\tCALLER\tTOOL\tVERDICT\tOUTCOME\tDETAIL")
@@ -95,7 +98,8 @@ func printTrail(records []*trail.Record, gaps []trail.Gap) error {
 		if outcome != "" {
 			outcome += fmt.Sprintf(" in %.0fms", record.Duration)
 		}
-		cells := []string{record.Time.UTC().Format(time.RFC3339), record.Caller.String(), cmp.Or(record.Tool, record.Method), record.Verdict, outcome, detailOf(record)}
+		what := cmp.Or(record.Tool, display.Line(record.Method, pageWidth))
+		cells := []string{record.Time.UTC().Format(time.RFC3339), record.Caller.String(), what, record.Verdict, outcome, detailOf(record)}
 		for i, cell := range cells {
 			cells[i] = cmp.Or(display.Line(cell, 2*lineWidth), "-")
 		}
@@ -116,8 +120,12 @@ func detailOf(record *trail.Record) string {
 	if record.Step != "" {
 		details = append(details, "in step "+record.Step)
 	}
+	var deciders []string
 	for _, decider := range record.Deciders {
-		details = append(details, "decided by "+decider.String())
+		deciders = append(deciders, decider.String())
+	}
+	if deciders != nil {
+		details = append(details, "decided by "+strings.Join(deciders, " and "))
 	}
 	if record.Filter != "" {
 		details = append(details, strings.TrimSpace(record.Filter+" "+record.Rule))

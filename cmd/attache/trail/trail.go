@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -91,7 +90,7 @@ func matchesAny(globs []string, names ...string) bool {
 type Trail struct {
 	query      Query
 	decisions  []*Record
-	endings    map[request]*Record
+	endings    map[request][]*Record
 	numbers    map[string]*numbers
 	unreadable []Gap
 }
@@ -101,7 +100,7 @@ type request struct{ callID, step string }
 
 // New returns a trail that keeps only what the query may select.
 func New(query Query) *Trail {
-	return &Trail{query: query, endings: map[request]*Record{}, numbers: map[string]*numbers{}}
+	return &Trail{query: query, endings: map[request][]*Record{}, numbers: map[string]*numbers{}}
 }
 
 // Read adds one file's records.
@@ -141,7 +140,8 @@ func (t *Trail) add(record *Record, line []byte) {
 	}
 	record.JSON = bytes.Clone(line)
 	if record.Verdict == "" {
-		t.endings[request{record.CallID, record.Step}] = record // whenever it was, since its decision may be in time
+		key := request{record.CallID, record.Step}
+		t.endings[key] = append(t.endings[key], record) // whenever it was, since its decision may be in time
 	} else if t.inTime(record) {
 		t.decisions = append(t.decisions, record)
 	}
@@ -155,19 +155,32 @@ func (t *Trail) inTime(record *Record) bool {
 // where that is known. An ending whose decision is not among them stands by itself.
 func (t *Trail) Records() []*Record {
 	var records []*Record
-	alone := maps.Clone(t.endings)
+	joined := map[*Record]bool{}
 	for _, decision := range t.decisions {
-		key := request{decision.CallID, decision.Step}
-		delete(alone, key)
-		records = append(records, decision.with(t.endings[key]))
+		ending := t.endingOf(decision)
+		records, joined[ending] = append(records, decision.with(ending)), true
 	}
-	records = slices.DeleteFunc(slices.AppendSeq(records, maps.Values(alone)), func(record *Record) bool {
+	for _, endings := range t.endings {
+		records = append(records, slices.DeleteFunc(slices.Clone(endings), func(ending *Record) bool { return joined[ending] })...)
+	}
+	records = slices.DeleteFunc(records, func(record *Record) bool {
 		return !t.inTime(record) || !matchesAny(t.query.Verdicts, record.Verdict) || !matchesAny(t.query.Outcomes, record.Outcome)
 	})
 	slices.SortFunc(records, func(a, b *Record) int {
 		return cmp.Or(a.Time.Compare(b.Time), strings.Compare(a.Instance, b.Instance), cmp.Compare(a.Seq, b.Seq))
 	})
 	return records
+}
+
+// endingOf returns the first that follows a decision, or nil. A request has several where it went on
+// after an approval, since it keeps its id.
+func (t *Trail) endingOf(decision *Record) (first *Record) {
+	for _, ending := range t.endings[request{decision.CallID, decision.Step}] {
+		if !ending.Time.Before(decision.Time) && (first == nil || ending.Time.Before(first.Time)) {
+			first = ending
+		}
+	}
+	return first
 }
 
 func (r *Record) with(ending *Record) *Record {

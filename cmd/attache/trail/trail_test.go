@@ -64,6 +64,23 @@ func TestQueries(t *testing.T) {
 	}
 }
 
+func TestEachAttemptOfACallHasItsOwnEnding(t *testing.T) {
+	waited := line("a", 1, ann+`,"verdict":"deny"`) + line("a", 2, ann+`,"outcome":"denied"`)
+	ran := line("b", 3, ann+`,"verdict":"allow"`) + line("b", 4, ann+`,"outcome":"ok"`)
+	for _, file := range []string{waited + ran, ran + waited} {
+		trail, got := New(Query{}), ""
+		if err := trail.Read("f", strings.NewReader(file)); err != nil {
+			t.Fatal(err)
+		}
+		for _, record := range trail.Records() {
+			got += record.Verdict + " " + record.Outcome + ";"
+		}
+		if got != "deny denied;allow ok;" {
+			t.Errorf("got %q from:\n%s", got, file)
+		}
+	}
+}
+
 func TestGapsDoNotDependOnTheQuery(t *testing.T) {
 	const want = "[instance a: seq 4 to 6 missing instance a: 2 lost before seq 7, since the log could not be written " +
 		"instance b: seq 1 to 4 missing from the start, as when an earlier file is left out f0: line 5 to 6 unreadable f1: line 4 unreadable]"
