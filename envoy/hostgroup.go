@@ -31,7 +31,7 @@ const (
   local headers = request:headers()
   local host, port = headers:get(":authority"):lower():match("^([^:]+):?(%d*)$")
   if port == "" then port = headers:get(":scheme") == "https" and "443" or "80" end
-  local entry = request:metadata():get("entry") == "host:port" and host .. ":" .. port or host
+  local entry = request:filterContext():get("entry") == "host:port" and host .. ":" .. port or host
   request:streamInfo():dynamicMetadata():set("attache", "` + tagHost + `", entry)
   headers:replace("` + clusterHeader + `", "outbound|" .. port .. "||" .. host)
 end
@@ -110,6 +110,6 @@ func (g hostGroup) share(route *routev3.Route, server, scheme string) {
 	}
 	route.Match = matchURL(scheme, "(?i)"+strings.Join(patterns, "|"))
 	route.Metadata = routeTags(server, "", "allowed")
-	route.Metadata.FilterMetadata[groupFilter] = stringStruct(map[string]string{"entry": entryForm(g[0])})
-	route.TypedPerFilterConfig = map[string]*anypb.Any{groupFilter: switchedOn()}
+	settings := &luav3.LuaPerRoute{FilterContext: stringStruct(map[string]string{"entry": entryForm(g[0])})}
+	route.TypedPerFilterConfig = map[string]*anypb.Any{groupFilter: pack(settings)}
 }

@@ -45,9 +45,6 @@ func httpFilter(name string, settings proto.Message) *hcmv3.HttpFilter {
 	return &hcmv3.HttpFilter{Name: name, ConfigType: &hcmv3.HttpFilter_TypedConfig{TypedConfig: pack(settings)}}
 }
 
-// switchedOn is the per-route configuration that enables a disabled filter as it is.
-func switchedOn() *anypb.Any { return pack(&routev3.FilterConfig{Config: &anypb.Any{}}) }
-
 func transportSocket(context proto.Message) *corev3.TransportSocket {
 	return namedSocket("tls", context)
 }

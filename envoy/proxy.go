@@ -87,7 +87,8 @@ func noteTarget(direct *routev3.Route, through pool, target string) *routev3.Rou
 		route.TypedPerFilterConfig = map[string]*anypb.Any{}
 	}
 	if through.guarded {
-		route.TypedPerFilterConfig[resolverName(through.wildcard)] = switchedOn()
+		// Any settings switch a filter on. Istio cannot read a FilterConfig that has none.
+		route.TypedPerFilterConfig[resolverName(through.wildcard)] = pack(&dfpfilterv3.PerRouteConfig{})
 	}
 	credentials := tunnelState(proxyCredentialKey, "%REQ("+ProxyAuthorizationHeader+")%")
 	credentials.SkipIfEmpty, credentials.GetFormatString().OmitEmptyValues = true, true

@@ -240,6 +240,28 @@ func TestEnvoyInto(t *testing.T) {
 	}
 }
 
+func TestAGatewayIsSelectedByItsName(t *testing.T) {
+	t.Parallel()
+	dir := harness.Files{"tools.yaml": "name: shop"}.Write(t)
+	out := harness.Attache(t, dir, strings.Fields("envoy tools.yaml --for istio --name shop --gateway infra/public")...)
+	harness.ExpectContains(t, out.Stdout, "namespace: infra", "gateway.networking.k8s.io/gateway-name: public", "context: GATEWAY",
+		"--grpc unix:@attache/shop/grpc --egress unix:@attache/shop/egress")
+}
+
+func TestCheckExplainsHostsInACluster(t *testing.T) {
+	t.Parallel()
+	for host, want := range map[string]string{
+		"orders": "only by its full name", "db-0.db.shop.svc.cluster.local": "one pod of a headless Service",
+		"orders.shop.svc.cluster.local": "headless or ExternalName", "api.example.com": "",
+	} {
+		dir := harness.Files{"a.yaml": "egress: {hosts: [" + host + "], allow_private: true}"}.Write(t)
+		out := harness.Attache(t, dir, "check", "a.yaml")
+		if out.Stdout != "a.yaml: ok\n" || !strings.Contains(out.Stderr, want) || strings.Contains(out.Stderr, "Istio") != (want != "") {
+			t.Errorf("%s: %s%s", host, out.Stdout, out.Stderr)
+		}
+	}
+}
+
 func TestEnvoyRefusals(t *testing.T) {
 	t.Parallel()
 	dir := harness.Files{"tools.yaml": "egress: {hosts: [api.example.com]}", "tcp.yaml": "static_resources: {listeners: []}"}.Write(t)
@@ -257,6 +279,8 @@ func TestEnvoyRefusals(t *testing.T) {
 		"--grpc 0.0.0.0:9903":                       "2 attache: --grpc 0.0.0.0:9903 is on the network",
 		"--egress 0.0.0.0:9904":                     "a proxy for anyone on the network",
 		"--mesh-hosts a.corp":                       "2 attache: --mesh-hosts has no effect with a whole bootstrap",
+		"--for istio --gateway a --selector b=c":    "2 attache: --gateway selects the Gateway's pods",
+		"--for istio --gateway a/b --namespace c":   "its namespace is a and not c",
 	} {
 		out := harness.Attache(t, dir, append([]string{"envoy", "tools.yaml"}, strings.Fields(flags)...)...)
 		harness.ExpectContains(t, fmt.Sprint(out.Status, " ", out.Stderr), want)

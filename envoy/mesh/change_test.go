@@ -39,6 +39,14 @@ func TestEgressRulesAreInNoListener(t *testing.T) {
 	}
 }
 
+// Envoy takes an Any that has no type, but istiod drops the whole patch that holds one.
+func TestEveryAnyHasAType(t *testing.T) {
+	t.Parallel()
+	for _, file := range []string{withServices(100), "egress: {hosts: [a.test], proxy: 'p.test:3128'}"} {
+		expect(t, specs(t, sidecar(), file)["EnvoyFilter"], false, `"config":{}`)
+	}
+}
+
 func TestAThousandHostsFitKubectl(t *testing.T) {
 	t.Parallel()
 	file := withServices(1000)

@@ -100,7 +100,8 @@ func (c *controlPlane) changeByHelm(t *testing.T) {
 	endpoint := fmt.Sprintf(`{public_url: "https://%s/mcp", state: {key: a-key-that-only-this-test-ever-uses}, toolsets: {desk: {only: [orders]}},
   auth: {tokens: [{token: %s, sub: ci}], sign_in: {issuer: %q, client_id: attache}}}`, listen, token, harness.NewIssuer(t).URL)
 	mounts := fmt.Sprintf(`[{prefix: lab, egress: {hosts: [%[1]q], allow_private: true}, grpc: {url: "http://%[1]s", only: ["*/EchoNumber"]}},
-  {prefix: held, egress: {hosts: [%[2]q], allow_private: true, requests: [GET /open]}, tools: [{name: get, http: {url: "http://%[2]s/${args.path}"}}]}]`, lab, orders)
+  {prefix: held, egress: {hosts: [%[2]q], allow_private: true, requests: [GET /open]}, tools: [{name: get, http: {url: "http://%[2]s/${args.path}"}}]},
+  {prefix: proxied, egress: {hosts: ["localhost:%[4]s"], proxy: %[3]q}, tools: [{name: get, http: {url: "http://localhost:%[4]s/"}}]}]`, lab, orders, i.outside.URL, port(i.outside.Host))
 	apply := func(version int) harness.Files {
 		dir := printForIstio(t, fmt.Sprintf("{name: shop, %s, mounts: %s, endpoint: %s}", i.keys(version), mounts, endpoint),
 			"--name", "shop", "--namespace", "shop", "--port", port(listen), "--grpc", processor, "--egress", egress)
@@ -114,6 +115,7 @@ func (c *controlPlane) changeByHelm(t *testing.T) {
 	i.serve(t, c.startPod(t, "sidecar", "shop", "shop", "127.0.0.2", listen), files, processor, egress)
 	i.Call(t, "held_get", `{"path":"open"}`).ExpectText(t, i.pod.identity)
 	i.Call(t, "held_get", `{"path":"closed"}`).ExpectFailure(t, "egress")
+	i.Call(t, "proxied_get", "").ExpectFailure(t, "egress") // by the private-address rule
 	echo := func() error { return i.call(t.Context(), i.Client, "lab_Lab_EchoNumber", `"0"`) }
 	i.Await(t, "a gRPC call reaches the mesh", func() bool { return echo() == nil })
 

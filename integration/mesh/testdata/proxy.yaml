@@ -11,6 +11,9 @@ node:
     SERVICE_ACCOUNT: ${ACCOUNT}
     LABELS: ${LABELS}
 admin: {address: {socket_address: {address: 127.0.0.1, port_value: ${ADMIN}}}}
+bootstrap_extensions:
+  - name: envoy.bootstrap.internal_listener
+    typed_config: {"@type": type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener}
 layered_runtime:
   layers: [{name: istio, static_layer: {re2.max_program_size.error_level: 32768}}]
 stats_config:
