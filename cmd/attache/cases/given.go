@@ -14,7 +14,7 @@ type preparing struct {
 	prepare func(ctx context.Context, r *compose.Request, tool *compose.Component) (jsontext.Value, error)
 }
 
-func (p preparing) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
+func (p *preparing) Resolve(ctx context.Context, call *compose.Call, kind compose.Kind, key string) (compose.Route, error) {
 	route, err := p.Server.Resolve(ctx, call, kind, key)
 	if tool := route.Component; err == nil && kind == compose.Tool && tool.Prepare != nil {
 		route.Component = new(*tool)

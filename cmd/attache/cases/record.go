@@ -49,7 +49,7 @@ type exchange struct {
 
 // Recordable lets a Recorder note the requests and the proxied calls of whatever is built with options.
 func Recordable(options *build.Options) {
-	options.WrapSource = func(source compose.Server) compose.Server { return preparing{source, noteGiven} }
+	options.WrapSource = func(source compose.Server) compose.Server { return &preparing{source, noteGiven} }
 	transport, filters := options.Transport, options.Filters
 	options.Transport = func(server *config.Server) http.RoundTripper { return recording{transport(server)} }
 	options.Filters = func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {

@@ -41,7 +41,7 @@ func (f *File) Run(ctx context.Context, tree *config.Tree, problems *config.Prob
 		err := gateway.Offline(ctx, tree, problems, func(compiler *gateway.Compiler) {
 			compiler.Transport = func(server *config.Server) http.RoundTripper { return asServer{upstream, server.Egress} }
 			compiler.StandIn = func(env *compose.Env) compose.Server {
-				return preparing{standin.New(env.Server, proxied[env.Server], upstream.asUpstream(env.Name())), upstream.rewriteGiven}
+				return &preparing{standin.New(env.Server, proxied[env.Server], upstream.asUpstream(env.Name())), upstream.rewriteGiven}
 			}
 			compiler.Env.Sleep = func(ctx context.Context, _ time.Duration) error { return context.Cause(ctx) }
 		}, func(loaded *gateway.Loaded) error {
