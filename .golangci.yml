@@ -42,6 +42,11 @@ linters:
             - {pkg: github.com/modelcontextprotocol/go-sdk, desc: the SDK drops unknown fields; it is for tests only}
             - {pkg: github.com/attache-mcp/attache/integration, desc: it is for tests only}
             - {pkg: github.com/tiktoken-go/tokenizer, desc: its vocabulary takes megabytes; use internal/tokens}
+        kubernetes:
+          files: ["$all", "!**/cmd/attache-controller/**"]
+          deny:
+            - {pkg: k8s.io, desc: only the controller carries a Kubernetes client}
+            - {pkg: sigs.k8s.io, desc: only the controller carries a Kubernetes client}
         internal:
           files: ["**/internal/**", "!$test"]
           deny:

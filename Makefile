@@ -6,7 +6,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-real test-mesh corpus soak conformance fuzz bench bench-tokens bench-smoke lint dist clean
+.PHONY: help build controller demo test test-real test-mesh corpus soak conformance fuzz bench bench-tokens bench-smoke lint dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -14,13 +14,17 @@ help: ## List the targets
 build: ## Build bin/attache
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/attache ./cmd/attache
 
+controller: ## Build bin/attache-controller, for Kubernetes
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/attache-controller ./cmd/attache-controller
+
 demo: build ## Serve an example REST API as MCP tools, getting Envoy if none is installed
 	go build -o bin/demo-api ./examples/demo/api
 	@scripts/demo
 
 # -count=1, since the test cache cannot see that the integration tests depend on the binary's source.
+# The controller is tested by test-real, and its Kubernetes client would take minutes to compile again for -race.
 test: ## Run every test, installing Envoy and whatever else they need
-	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 18m ./...
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 18m $$(go list ./... | grep -v /cmd/attache-controller)
 
 test-real: ## Run attache with real programs, such as Gitea, installing them if need be
 	go test -tags real -count=1 -timeout 18m ./integration/real/...

@@ -38,6 +38,15 @@ type Env struct {
 	Log   *zap.Logger
 	// Sleep waits out a backoff or a poll's interval. Test cases replace it, so as not to wait.
 	Sleep func(ctx context.Context, d time.Duration) error
+	// OnCallerToken, where set, is told while compiling of each place that sends the caller's own token out.
+	OnCallerToken func(config.Pos)
+}
+
+// SendsCallerToken is called by whatever compiles a part that does.
+func (e *Env) SendsCallerToken(pos config.Pos) {
+	if e.OnCallerToken != nil {
+		e.OnCallerToken(pos)
+	}
 }
 
 // Name returns the server's name.

@@ -45,7 +45,9 @@ func (r *Request) Reply(result *Result, err error) Reply {
 		}
 		result = Failed(err)
 	}
-	reply.Result = &Result{Members: rawjson.Split(r.Secrets.HideJSON(result.Members.JSON())), Cause: cause}
+	// Keys are hidden too, and no secret, whoever chose it, may turn a failure into a success.
+	hidden := rawjson.Split(r.Secrets.HideJSON(result.Members.JSON())).With("isError", []byte("true"))
+	reply.Result = &Result{Members: hidden, Cause: cause}
 	return reply
 }
 

@@ -9,7 +9,7 @@ COPY . .
 ARG TARGETARCH
 ARG VERSION=devel
 ENV CGO_ENABLED=0 GOARCH=$TARGETARCH
-RUN make build VERSION=$VERSION && go build -o bin/demo-api ./examples/demo/api
+RUN make build controller VERSION=$VERSION && go build -o bin/demo-api ./examples/demo/api
 
 # The example API of compose.yaml.
 FROM scratch AS demo-api
@@ -19,7 +19,7 @@ ENTRYPOINT ["/demo-api"]
 
 # On Envoy's own image, so that `run` finds Envoy beside it and a CA bundle in the usual place.
 FROM envoyproxy/envoy:distroless-v${ENVOY_VERSION}
-COPY --from=build /src/bin/attache /usr/local/bin/attache
+COPY --from=build /src/bin/attache /src/bin/attache-controller /usr/local/bin/
 USER 65532:65532
 EXPOSE 8080 9901 9902
 ENTRYPOINT ["/usr/local/bin/attache"]

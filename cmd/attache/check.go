@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/resources"
 	"github.com/attache-mcp/attache/envoy/mesh"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/display"
@@ -23,12 +24,20 @@ type checkCommand struct {
 func (*checkCommand) Help() string { return example("attache check tools.yaml") }
 
 func (c *checkCommand) Run(ctx context.Context) error {
+	if resources.Detect(c.File) {
+		_, problems := resources.Open(ctx, c.File)
+		return c.report(problems)
+	}
 	tree, problems := gateway.Check(ctx, c.File)
 	if !c.JSON && !problems.Failed() {
 		defer noteClusterHosts(tree)
 		defer noteOwnApproval(tree)
 		defer noteUnlimited(tree)
 	}
+	return c.report(problems)
+}
+
+func (c *checkCommand) report(problems *config.Problems) error {
 	if err := c.print(problems); err != nil || !problems.Failed() {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/resources"
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/envoy/graft"
 	"github.com/attache-mcp/attache/envoy/mesh"
@@ -126,6 +127,9 @@ func (c *envoyCommand) checkFlags(line *kong.Context) error {
 }
 
 func (c *envoyCommand) Run(ctx context.Context, line *kong.Context) error {
+	if resources.Detect(c.File) {
+		return c.printForResources(ctx, line)
+	}
 	if err := c.checkFlags(line); err != nil {
 		return usageError{err}
 	}
@@ -164,10 +168,14 @@ func (c *envoyCommand) Run(ctx context.Context, line *kong.Context) error {
 		}
 	}
 	printWarnings(problems)
+	return c.write(output)
+}
+
+func (c *envoyCommand) write(output []byte) error {
 	if c.Output != "" {
 		return os.WriteFile(c.Output, output, 0o644)
 	}
-	_, err = os.Stdout.Write(output)
+	_, err := os.Stdout.Write(output)
 	return err
 }
 

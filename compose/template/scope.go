@@ -263,6 +263,7 @@ func (c *compiler) readToken(e *expression) {
 	}
 	e.token = true
 	c.reads.Roots |= Token
+	c.env.SendsCallerToken(c.pos)
 	c.env.Problems.Warnf(c.pos, "principal.token hands the caller's own token to the upstream; prefer credentials.token_exchange")
 }
 

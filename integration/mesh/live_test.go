@@ -31,7 +31,7 @@ func TestLive(t *testing.T) {
 	c.addLab(t)
 	// They mostly wait, so they run together whatever -parallel is.
 	var scenarios sync.WaitGroup
-	for name, scenario := range map[string]func(*testing.T){"helm": c.changeByHelm, "gateway": c.shareGateway} {
+	for name, scenario := range map[string]func(*testing.T){"helm": c.changeByHelm, "controller": c.changeByController, "gateway": c.shareGateway} {
 		scenarios.Go(func() { t.Run(name, scenario) })
 	}
 	scenarios.Wait()

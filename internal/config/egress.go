@@ -68,6 +68,9 @@ func canonicalHost(host string) string {
 	return strings.ToLower(host)
 }
 
+// maxHostName has room for a last dot. Envoy would refuse its whole configuration over a much longer name.
+const maxHostName = 254
+
 var hostName = regexp.MustCompile(`^[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?(\.[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?)*\.?$`)
 
 func isHost(host string) bool {
@@ -95,6 +98,9 @@ func parseEgressRule(entry Text) (EgressRule, error) {
 			return rule, errors.New("expected a port from 1 to 65535, or *")
 		}
 		rule.Ports = []int{int(number)}
+	}
+	if len(host) > maxHostName {
+		return rule, errors.New("expected a name that DNS can hold, of at most 253 characters")
 	}
 	rule.Host = canonicalHost(host)
 	if suffix, wild := strings.CutPrefix(rule.Host, "*."); host != "*" && !isHost(host) && (!wild || !hostName.MatchString(suffix)) {

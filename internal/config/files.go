@@ -60,7 +60,7 @@ func (l *loader) contents(path string) (data []byte, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if data = l.files[path]; data == nil {
-		data, err = readBounded(path)
+		data, err = l.options.ReadFile(path)
 		l.files[path] = data
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

@@ -27,6 +27,8 @@ type Options struct {
 	Offline bool
 	// LookupEnv defaults to os.LookupEnv.
 	LookupEnv func(name string) (string, bool)
+	// ReadFile is given the absolute path of each file, once. The default reads the disk.
+	ReadFile func(path string) ([]byte, error)
 	// Translate is given each served or mounted file. For one in another format it returns the tool
 	// file that it means, in nodes that keep the original's lines and columns, and otherwise nil.
 	// The result is read like any tool file: see EscapeText and EscapeTemplate.
@@ -54,6 +56,9 @@ type loader struct {
 func newLoader(options Options, problems *Problems) *loader {
 	if options.LookupEnv == nil {
 		options.LookupEnv = os.LookupEnv
+	}
+	if options.ReadFile == nil {
+		options.ReadFile = readBounded
 	}
 	options.Kinds = cmp.Or(options.Kinds, noKinds)
 	return &loader{options: options, problems: problems, secrets: &secret.Set{}, files: map[string][]byte{}}

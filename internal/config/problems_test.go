@@ -68,6 +68,7 @@ func TestOneProblemForEachMistake(t *testing.T) {
 		{"egress: {hosts: '10.0.0.1'}", "warning: 10.0.0.1 is a private address"},
 		{"egress: {hosts: a, connect_to: {'b:443': 'c:1'}}", "which hosts does not list"},
 		{"egress: {hosts: a, connect_to: {'a:443': c}}", "expected host:port"},
+		{"egress: {hosts: " + strings.Repeat("a", 255) + "}", "at most 253 characters"},
 		{"egress: {hosts: a, tls: {ca: test.yaml}}", "holds no PEM certificate"},
 		{"egress: {hosts: a, tls: {cert: test.yaml}}", "cert has no effect without key"},
 		{"endpoint: {tls: {cert: test.yaml, key: test.yaml}}", "not a PEM certificate and its key"},

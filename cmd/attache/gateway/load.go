@@ -25,7 +25,12 @@ import (
 
 // Parse reads a tool file, or a file of any format that translates to one.
 func Parse(path string, offline bool) (*config.Tree, *config.Problems) {
-	tree, problems := config.Load(path, translate.Options(config.Options{Offline: offline}))
+	return ParseWith(path, config.Options{Offline: offline})
+}
+
+// ParseWith is Parse for files and variables that are not this process's own.
+func ParseWith(path string, options config.Options) (*config.Tree, *config.Problems) {
+	tree, problems := config.Load(path, translate.Options(options))
 	reach.Declare(tree, problems)
 	return tree, problems
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
+	"github.com/attache-mcp/attache/cmd/attache/resources"
 	"github.com/attache-mcp/attache/cmd/attache/standin"
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/script"
@@ -28,7 +29,10 @@ type side struct {
 
 // open compiles a file offline for the length of use, with its lockfiles standing in for its upstreams.
 func open(ctx context.Context, path string, use func(*side) error) error {
-	tree, problems := gateway.Parse(path, true)
+	tree, problems, err := resources.Parse(ctx, path)
+	if err != nil {
+		return err
+	}
 	s := &side{}
 	locked := standin.Locked(tree, problems)
 	return gateway.Offline(ctx, tree, problems, func(compiler *gateway.Compiler) {

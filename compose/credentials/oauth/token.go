@@ -33,6 +33,9 @@ func (c *Client) source(env *compose.Env, grant url.Values, callerToken string) 
 			env.Problems.Errorf(key.Key.Pos, "private_key_jwt: %v", err)
 		}
 	}
+	if callerToken != "" {
+		env.SendsCallerToken(c.Pos)
+	}
 	c.addParameters(grant)
 	missing := &credentials.MissingError{Message: "this server acts with the caller's own access token, and the request has none"}
 	fetch := func(ctx context.Context, r *compose.Request) (jsontext.Value, time.Duration, error) {
