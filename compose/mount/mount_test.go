@@ -215,5 +215,5 @@ func TestChangesComeOutUnderThePrefix(t *testing.T) {
 	inner.changes = []compose.Change{{Kind: compose.Tool}, {Kind: compose.Resource, URI: "doc://7"}, {Kind: compose.Resource, URI: "doc://unwatched"}}
 	var got []compose.Change
 	merge(t, "root", compose.NewStatic(), under("p", inner)).Watch(t.Context(), []string{"doc://p/7"}, func(c compose.Change) { got = append(got, c) })
-	composetest.Expect(t, fmt.Sprint(got), "[{tool } {resource doc://p/7}]")
+	composetest.Expect(t, fmt.Sprint(got), "[{tool  } {resource doc://p/7 }]")
 }

@@ -1,6 +1,7 @@
 package filtertest
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,6 +15,7 @@ type Rounds struct {
 	compose.Mute
 	*Served
 	State   map[string]jsontext.Value
+	callID  string
 	asked   string
 	answers rawjson.Object
 }
@@ -32,6 +34,10 @@ func (c *Rounds) Round(line, action, want string) {
 	ctx, r := c.Request("ann", line)
 	r.Client, c.answers = c, rawjson.Object{{Key: c.asked, Value: jsontext.Value(`{"action":"` + action + `"}`)}}
 	r.Memory.Restore(c.State)
+	if c.State != nil {
+		r.ID = cmp.Or(c.callID, r.ID)
+	}
+	c.callID = r.ID
 	reply := c.Invoke(ctx, r)
 	c.State = r.Memory.Notes()
 	if reply.Input != nil {

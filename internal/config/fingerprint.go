@@ -12,7 +12,7 @@ import (
 )
 
 // Fingerprint returns a digest of values that leaves out where they were written, so settings
-// that only moved in their file keep theirs. It covers exported fields only.
+// that only moved in their file keep theirs. It covers exported fields only, and no functions.
 func Fingerprint(values ...any) string {
 	return fingerprinter{}.sum(values...)
 }
@@ -72,7 +72,7 @@ func (p fingerprinter) write(w io.Writer, value reflect.Value) {
 		p.write(w, value.Elem())
 	case reflect.Struct:
 		for f, member := range value.Fields() {
-			if f.IsExported() && !slices.Contains(p.without, f.Tag.Get("key")) {
+			if f.IsExported() && f.Type.Kind() != reflect.Func && !slices.Contains(p.without, f.Tag.Get("key")) {
 				p.write(w, member)
 			}
 		}
