@@ -49,8 +49,8 @@ fuzz: ## Run each fuzz target, or those that match FUZZ, for FUZZTIME
 		go test ./$$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit; \
 	done
 
-# The flags of scripts/get-istiod, so that the generators reuse the packages that it compiled.
-AS_ISTIOD := -tags vtprotobuf,disable_pgv -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
+# Unoptimized as in scripts/get-istiod, so that the generators reuse the packages that it compiled.
+AS_ISTIOD := -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 
 # istiod and the generators take many minutes to build, so this stays out of test and CI.
 test-mesh: ## Change a gateway in a live Istio mesh, and run the printed resources through the meshes' own generators
