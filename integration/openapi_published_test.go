@@ -114,6 +114,25 @@ func TestOpenAPIAsVendorsWriteIt(t *testing.T) {
 	harness.ExpectContains(t, string(gateway.Request(t, "tools/list", `{}`).Body), "query parameter `Sent<`", "query parameter `Sent>`", "Where fuel is gas.")
 }
 
+func TestOpenAPIListsOnlyTheArgumentsThatFit(t *testing.T) {
+	t.Parallel()
+	var fields strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&fields, "setting%d: {type: boolean}, ", i)
+	}
+	backend := harness.NewBackend(t, harness.JSON(`{}`))
+	gateway := harness.Setup{Files: harness.Files{
+		harness.ToolFile: backend.Keys() + "openapi: {spec: api.yaml}",
+		"api.yaml": "openapi: 3.0.3\npaths: {/a: {post: {operationId: set, requestBody: {required: true, content: {application/json: " +
+			"{schema: {required: [id], properties: {" + fields.String() + "id: {type: string}}}}}}}}}",
+	}}.Run(t)
+	listed := string(gateway.Request(t, "tools/list", `{}`).Body)
+	harness.ExpectContains(t, listed, `"setting0":`, `"id":`, "more optional arguments")
+	expectAbsent(t, listed, "setting1500")
+	gateway.Call(t, "set", `{"id":"7","setting2999":true}`).ExpectText(t, "{}")
+	harness.ExpectContains(t, backend.Received()[0].Body, `{"setting2999":true,"id":"7"}`)
+}
+
 // deepDocument has a schema that is far too large to list, as a body and as a reply.
 func deepDocument() string {
 	document := `

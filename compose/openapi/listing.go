@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"fmt"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
@@ -66,14 +67,36 @@ func (b *builder) list(tool native.Mapping, c contract) (err error) {
 }
 
 func (b *builder) abridgeArguments(input *yaml.Node, room int) {
+	properties := b.properties.Node
+	room -= tokensIn(input) - tokensIn(properties)
+	if unlisted := b.unlistArguments(room); unlisted > 0 {
+		note := fmt.Sprintf("The API has %d more optional arguments, which are sent if they are given.", unlisted)
+		native.Mapping{Node: input}.Set("description", native.Text(b.op.Pos, note))
+	}
 	var arguments []*yaml.Node
-	room -= tokensIn(input)
-	for pair := range slices.Chunk(b.properties.Node.Content, 2) {
+	room -= tokensIn(properties)
+	for pair := range slices.Chunk(properties.Content, 2) {
 		arguments, room = append(arguments, pair[1]), room+tokensIn(pair[1])
 	}
 	for i, listed := range b.in.fit(arguments, room) {
-		b.properties.Node.Content[2*i+1] = listed
+		properties.Content[2*i+1] = listed
 	}
+}
+
+// unlistArguments leaves out the optional arguments for whose name and type there is no room, and
+// counts them. The request still reads them.
+func (b *builder) unlistArguments(room int) (unlisted int) {
+	var kept []*yaml.Node
+	for pair := range slices.Chunk(b.properties.Node.Content, 2) {
+		room -= tokensIn(pair[0]) + b.in.atLevel(pair[1], typeOnly).tokens
+		if room < 0 && !slices.Contains(b.required, pair[0].Value) {
+			unlisted++
+		} else {
+			kept = append(kept, pair...)
+		}
+	}
+	b.properties.Node.Content = kept
+	return unlisted
 }
 
 // wholeData returns a schema with all that it reaches, as data.

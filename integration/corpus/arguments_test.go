@@ -152,11 +152,28 @@ func (c *checker) intend(op operation, item *openapi3.PathItem, declared *openap
 		// Without a type, the validator decodes no form, and allows an example that is the body's text, as many are.
 		want.bodySchema.Type = &openapi3.Types{"object"}
 	}
+	if want.encoding == asMultipart {
+		completeParts(want.bodySchema)
+	}
 	want.body = c.valueFor(want.bodySchema, examples, openapi3.VisitAsRequest())
 	if want.body == nil && declared.RequestBody.Value.Required {
 		return nil, fmt.Errorf("the body, as %s", mediaType)
 	}
 	return want, nil
+}
+
+// completeParts makes text of a file that has no type, and of a part that is required but not described.
+func completeParts(form *openapi3.Schema) {
+	for _, part := range form.Properties {
+		if part.Value.Type == nil && isFile(part.Value) {
+			part.Value.Type = &openapi3.Types{"string"}
+		}
+	}
+	for _, name := range form.Required {
+		if propertyOf(form, name) == nil {
+			form.WithProperty(name, openapi3.NewStringSchema())
+		}
+	}
 }
 
 // chooseMediaType returns the one that a tool uses. A list has no field names, and so cannot be a form.
