@@ -175,7 +175,7 @@ func (c *Config) allowlists() (hosts []*routev3.VirtualHost, pools []pool) {
 			if server.Egress == nil {
 				return
 			}
-			list := allowlist{config: c, server: server, secrets: tree.Secrets, grouped: grouped}
+			list := allowlist{config: c, server: server, secrets: tree.SecretsOf(server), grouped: grouped}
 			hosts = append(hosts, list.virtualHost(c.domains(server, newest)))
 			pools = append(pools, list.pools...)
 		})

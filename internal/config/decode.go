@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/attache-mcp/attache/internal/secret"
 )
 
 // decoder fills tagged structs from one document's nodes. It reports each fault and goes on,
@@ -15,6 +17,8 @@ type decoder struct {
 	// literal is set for text that the tool file's author did not write, which must reach neither
 	// the environment nor other files.
 	literal bool
+	// secrets collects the values that are put into one server's keys. It is nil outside a server.
+	secrets *secret.Set
 	faults  int
 	shared  map[*yaml.Node]Data
 }

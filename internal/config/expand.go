@@ -103,7 +103,7 @@ func (d *decoder) lookUp(placeholder string, pos Pos) string {
 		if err != nil {
 			return l.missing(placeholder, pos, "cannot read %s: %v", placeholder, err)
 		}
-		return l.secret(strings.TrimSpace(strings.TrimPrefix(string(data), byteOrderMark)), placeholder)
+		return d.secret(strings.TrimSpace(strings.TrimPrefix(string(data), byteOrderMark)), placeholder)
 	}
 	match := envPlaceholder.FindStringSubmatch(placeholder)
 	if match == nil || strings.Contains(match[2], "${") {
@@ -118,11 +118,14 @@ func (d *decoder) lookUp(placeholder string, pos Pos) string {
 	if !set {
 		return l.missing(placeholder, pos, "the environment variable %s is not set", name)
 	}
-	return l.secret(value, "${env."+name+"}")
+	return d.secret(value, "${env."+name+"}")
 }
 
-func (l *loader) secret(value, placeholder string) string {
-	l.secrets.Add(value, placeholder)
+func (d *decoder) secret(value, placeholder string) string {
+	d.loader.secrets.Add(value, placeholder)
+	if d.secrets != nil {
+		d.secrets.Add(value, placeholder)
+	}
 	return value
 }
 

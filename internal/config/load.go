@@ -49,6 +49,8 @@ type loader struct {
 
 	mounting []File // the files being loaded, outermost first
 	mounts   int
+	// secretsOf holds each server's share of secrets.
+	secretsOf map[*Server]*secret.Set
 	// needAuth is where mounted files of other formats say who may call.
 	needAuth []Pos
 }
@@ -61,7 +63,7 @@ func newLoader(options Options, problems *Problems) *loader {
 		options.ReadFile = readBounded
 	}
 	options.Kinds = cmp.Or(options.Kinds, noKinds)
-	return &loader{options: options, problems: problems, secrets: &secret.Set{}, files: map[string][]byte{}}
+	return &loader{options: options, problems: problems, secrets: &secret.Set{}, secretsOf: map[*Server]*secret.Set{}, files: map[string][]byte{}}
 }
 
 // Load reads a tool file and all that it mounts. It always returns a tree with a root and an
@@ -86,6 +88,9 @@ func Load(path string, options Options) (*Tree, *Problems) {
 	tree.Endpoint.Approvals = findApprovals(root)
 	if tree.Endpoint.HasPages() { // or a host from the environment would be hidden in every link to them
 		l.secrets.Reveal(tree.Endpoint.Origin())
+		for _, own := range l.secretsOf {
+			own.Reveal(tree.Endpoint.Origin())
+		}
 	}
 	return tree, l.problems
 }
@@ -109,7 +114,7 @@ func (l *loader) server(file File) *Server {
 	})
 	l.mounting = append(l.mounting, file)
 	defer func() { l.mounting = l.mounting[:len(l.mounting)-1] }()
-	d, server := &decoder{Document: doc}, &Server{}
+	d, server := newServer(doc)
 	if !d.structs(root, &field{}, reflect.ValueOf(server).Elem()) {
 		return nil
 	}
@@ -118,6 +123,13 @@ func (l *loader) server(file File) *Server {
 	}
 	d.complete(server)
 	return server
+}
+
+// newServer returns an empty server, and the decoder for its keys.
+func newServer(doc *Document) (*decoder, *Server) {
+	d, server := &decoder{Document: doc, secrets: &secret.Set{}}, &Server{}
+	doc.loader.secretsOf[server] = d.secrets
+	return d, server
 }
 
 // leaveOutEndpoint accounts for a mounted file's endpoint. A tool file's author knows that it is
@@ -149,7 +161,8 @@ func (m *Mount) decode(d *decoder, node *yaml.Node, f *field) bool {
 	if d.loader.mounts > maxMounts {
 		return d.errorf(node, "the tree has more than %d mounts, which is the limit", maxMounts)
 	}
-	mount, inline := reflect.ValueOf(m).Elem(), reflect.ValueOf(&Server{}).Elem()
+	d, server := newServer(d.Document)
+	mount, inline := reflect.ValueOf(m).Elem(), reflect.ValueOf(server).Elem()
 	file, _ := member(node, "file")
 	node = without(node, func(key *yaml.Node) bool {
 		_, own := d.findField([]reflect.Value{mount}, key.Value)
@@ -170,7 +183,7 @@ func (m *Mount) decode(d *decoder, node *yaml.Node, f *field) bool {
 	if file != nil {
 		m.Server = d.loader.mounted(m.File)
 	} else {
-		m.Server, _ = reflect.TypeAssert[*Server](inline.Addr())
+		m.Server = server
 		d.complete(m.Server)
 	}
 	return m.Server != nil

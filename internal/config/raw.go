@@ -31,7 +31,7 @@ func (r Raw) Decode(into ...any) bool {
 	if !r.IsSet() {
 		return true
 	}
-	d := &decoder{Document: r.from.Document, literal: r.from.literal}
+	d := &decoder{Document: r.from.Document, literal: r.from.literal, secrets: r.from.secrets}
 	targets := make([]reflect.Value, len(into))
 	for i, pointer := range into {
 		targets[i] = reflect.ValueOf(pointer).Elem()

@@ -2,7 +2,11 @@
 // where each value was written. It works offline and compiles nothing.
 package config
 
-import "github.com/attache-mcp/attache/internal/secret"
+import (
+	"cmp"
+
+	"github.com/attache-mcp/attache/internal/secret"
+)
 
 // Tree is a tool file with everything that it mounts.
 type Tree struct {
@@ -13,6 +17,15 @@ type Tree struct {
 	Secrets *secret.Set
 
 	loader *loader
+}
+
+// SecretsOf returns those of Secrets that were put into one server's own keys. Egress rules go by
+// them, so that no server's secret changes another's rules.
+func (t *Tree) SecretsOf(server *Server) *secret.Set {
+	if t.loader == nil {
+		return t.Secrets
+	}
+	return cmp.Or(t.loader.secretsOf[server], t.Secrets)
 }
 
 // The values of Server.Status.

@@ -29,7 +29,7 @@ func Declare(tree *config.Tree, problems *config.Problems) {
 }
 
 func declare(tree *config.Tree, server *config.Server, problems *config.Problems) {
-	egress := server.Egress
+	egress, secrets := server.Egress, tree.SecretsOf(server)
 	// Whoever lists entries beside declared has taken on the requests that it cannot tell.
 	alone := len(egress.Requests) == 1
 	for _, reach := range sent(server, problems) {
@@ -37,14 +37,14 @@ func declare(tree *config.Tree, server *config.Server, problems *config.Problems
 			// No rule comes of this entry, but `attache envoy` sees it and asks for the value.
 			egress.Declared = append(egress.Declared, config.Text{Value: written, Pos: reach.URL.Pos})
 		}
-		target, err := targetOf(tree, reach)
+		target, err := targetOf(reach, secrets)
 		switch {
 		case err == nil:
 		case errors.Is(err, errOpen) && reach.After != nil:
 			if alone {
 				problems.Warnf(reach.URL.Pos, "the upstream gives the URL of %s's next page, and requests: declared allows only the first page's path; list any other beside it, %s", reach.By, example)
 			}
-			if target, err = targetOf(tree, *reach.After); err != nil {
+			if target, err = targetOf(*reach.After, secrets); err != nil {
 				continue // which is reported for the first page
 			}
 		case alone:

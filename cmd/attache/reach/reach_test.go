@@ -32,6 +32,8 @@ func TestDeclared(t *testing.T) {
 		{declared + tool("{url: 'https://${args.tenant}.b.example/me'}"), "GET /me", ""},
 		{declared + tool("{url: '${env.HOOK}'}"), "GET a.example/*/*", ""},
 		{declared + tool("{url: '/bot${env.KEY}/send'}"), "GET a.example/v1/bot*/send", ""},
+		{declared + "filters: [webhook: {http: {url: 'https://a.example/${env.KEY}'}}]", "POST a.example/*", ""},
+		{declared + tool("{url: /s3cr3t}") + "mounts: [{prefix: m, instructions: '${env.KEY}'}]", "GET a.example/v1/s3cr3t", ""},
 		{declared + tool("{url: /a, repeat: {while: 'true', with: {url: '/b/${response.body.id}', method: POST}}}"), "GET a.example/v1/a POST a.example/v1/b/*", ""},
 		{declared + tool("{url: /a}, output_schema: {registry: 'https://r.b.example/', subject: a/b}"), "GET a.example/v1/a GET r.b.example/subjects/a%2Fb/versions/latest", ""},
 		{declared + "upstream: {url: 'https://a.example/mcp'}\ncredentials: {client_credentials: {token_url: 'https://id.b.example/token', client_id: a}}",

@@ -10,6 +10,7 @@ import (
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/requests"
+	"github.com/attache-mcp/attache/internal/secret"
 )
 
 // These stand in a URL for a placeholder: one whose value stays in its segment, and one that makes several.
@@ -30,7 +31,7 @@ var (
 )
 
 // targetOf returns the host and path of the entry that allows a request. It names no host where that varies.
-func targetOf(tree *config.Tree, reach config.Reach) (string, error) {
+func targetOf(reach config.Reach, secrets *secret.Set) (string, error) {
 	address := outline(reach.URL, reach.Arguments)
 	if address == one || address == several {
 		return "", errOpen
@@ -53,7 +54,7 @@ func targetOf(tree *config.Tree, reach config.Reach) (string, error) {
 	if placeholders.MatchString(host) {
 		host = ""
 	}
-	path := wildcards(withoutSecrets(tree, address)[at[4]:at[5]])
+	path := wildcards(withoutSecrets(address, secrets)[at[4]:at[5]])
 	if path == "/**" {
 		return "", errOpen
 	}
@@ -90,8 +91,8 @@ func isArray(expression string, arguments *config.Schema) bool {
 
 // withoutSecrets turns env and file values into placeholders, byte for byte, since Envoy's configuration
 // is printed and shared, and a path may hold a key.
-func withoutSecrets(tree *config.Tree, address string) string {
-	return tree.Secrets.Replace(address, func(found, _ string) string {
+func withoutSecrets(address string, secrets *secret.Set) string {
+	return secrets.Replace(address, func(found, _ string) string {
 		segments := strings.Split(found, "/")
 		for i, segment := range segments {
 			segments[i] = strings.Repeat(one, len(segment))
