@@ -85,6 +85,7 @@ func TestTheHelmChartsValues(t *testing.T) {
 	for name, flags := range map[string]string{"mesh": "tools.yaml --name shop --namespace shop --port 8080", "unnamed": "shop.yaml --name shop", "another": "tools.yaml"} {
 		harness.Attache(t, dir, append([]string{"envoy", "--for", "istio", "-o", name}, strings.Fields(flags)...)...)
 	}
+	harness.Files{"windows": "\ufeff" + strings.ReplaceAll(contentOf(t, filepath.Join(dir, "another")), "\n", "\r\n")}.WriteTo(t, dir)
 	for flags, want := range map[string][]string{
 		"":                                  {"serviceAccountName: shop", `{key: "teams__billing.yaml", path: "teams/billing.yaml"}`, `"attache:0.`},
 		"--set-file toolFile=other.yaml":    {"printed for another version of tools.yaml"},
@@ -93,6 +94,7 @@ func TestTheHelmChartsValues(t *testing.T) {
 		"--set port=8081":                      {"printed for --port 8080"},
 		"-n other":                             {"printed for --namespace shop"},
 		"--set-file mesh.resources=another":    {"printed for --name attache"},
+		"--set-file mesh.resources=windows":    {"printed for --name attache"},
 		"--set-file mesh.resources=unnamed":    {"set name in the file"},
 		"--set state.size=1Gi,replicas=2":      {"only one process"},
 		"--set state.size=1Gi":                 {"kind: PersistentVolumeClaim", "/var/lib/attache", "maxSurge: 0"},

@@ -1,6 +1,6 @@
 {{- if ne .Values.mode "standalone" }}
 {{- $command := printf "`attache envoy FILE --for %s --name %s --namespace %s`" .Values.mode .Release.Name .Release.Namespace }}
-{{- $resources := required (printf "mode %s needs mesh.resources: the output of %s" .Values.mode $command) .Values.mesh.resources }}
+{{- $resources := required (printf "mode %s needs mesh.resources: the output of %s" .Values.mode $command) .Values.mesh.resources | trimPrefix "\ufeff" }}
 
 {{- /* Resources for anything else would install well, and then leave the pods without their egress rules. */}}
 {{- with regexFind "(?m)^# printed-for: .*" $resources | trimPrefix "# printed-for: " }}
