@@ -56,7 +56,7 @@ func Assemble(ctx context.Context, g *Gateway, servers []*Server, read Reader, p
 	a := &Assembly{Gateway: g, Servers: map[string]*Outcome{}}
 	root, faults := gatewayPart(g, read)
 	lastGood, err := previous.split()
-	a.Faults = slices.Concat(g.checkMode(), g.checkAllowances(), faults)
+	a.Faults = slices.Concat(g.checkMode(), g.checkPorts(), g.checkAllowances(), faults)
 	if err != nil {
 		a.Faults = append(a.Faults, Fault{Place: "status", Message: err.Error()})
 	}
@@ -83,8 +83,8 @@ func Assemble(ctx context.Context, g *Gateway, servers []*Server, read Reader, p
 		}
 		l = g.settleConflicts(ctx, root, candidates)
 	}
-	a.Faults = append(l.errors(root), l.refusals(root)...)
-	if a.Faults == nil {
+	a.Faults = slices.Concat(l.errors(root), l.refusals(root), g.checkReplicas(l.tree.Endpoint.State))
+	if !a.Faults.Failed() {
 		a.record(l, candidates)
 	}
 	return a
@@ -170,7 +170,7 @@ func (g *Gateway) loadAll(ctx context.Context, root *part, candidates []*candida
 }
 
 func (a *Assembly) record(l *load, candidates []*candidate) {
-	a.Files, a.Faults, a.Tools = l.files, l.faults()[l.root], len(l.tools)
+	a.Files, a.Faults, a.Tools = l.files, append(a.Faults, l.faults()[l.root]...), len(l.tools)
 	a.State = l.tree.Endpoint.State
 	for _, c := range candidates {
 		if c.chosen == nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/attache-mcp/attache/cmd/attache/gateway"
 	"github.com/attache-mcp/attache/envoy"
@@ -25,6 +26,35 @@ func (g *Gateway) checkMode() Faults {
 		return fault("spec.istio", "this has no effect without mode: istio")
 	}
 	return nil
+}
+
+// checkPorts refuses one that the mode does not use, or that the pods could not listen on.
+func (g *Gateway) checkPorts() (faults Faults) {
+	given, taken := g.Spec.Ports, append(g.ownPorts(), g.Ports().HTTP)
+	for _, port := range []struct {
+		key, unusedIn string
+		number        int
+	}{{"http", ModeEnvoyGateway, given.HTTP}, {"grpc", ModeStandalone, given.GRPC}, {"egress", ModeStandalone, given.Egress}} {
+		switch place := "spec.ports." + port.key; {
+		case port.number == 0:
+		case port.unusedIn == g.Mode():
+			faults = append(faults, Fault{Place: place, Message: "this has no effect in mode " + g.Mode()})
+		case slices.Contains(taken[slices.Index(taken, port.number)+1:], port.number):
+			faults = append(faults, Fault{Place: place, Message: fmt.Sprint("the pods use port ", port.number, " for something else")})
+		}
+	}
+	return faults
+}
+
+// checkReplicas is for pods that would not share their state.
+func (g *Gateway) checkReplicas(state config.State) Faults {
+	switch {
+	case g.Spec.Replicas == nil || *g.Spec.Replicas <= 1 || state.Redis.IsSet():
+		return nil
+	case state.File.IsSet():
+		return Faults{{Place: "spec.replicas", Message: "only one process can open a state file; for more replicas use endpoint.state.redis"}}
+	}
+	return Faults{{Place: "spec.replicas", Message: "without endpoint.state.redis, each replica has its own quotas, approvals and tasks", Warning: true}}
 }
 
 // mesh returns what `attache envoy --for` prints for the gateway's mode, which for standalone is

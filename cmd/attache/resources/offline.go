@@ -10,8 +10,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v4"
@@ -170,7 +172,16 @@ var (
 func (m *manifests) add(origin string, object []byte) error {
 	kind, version := rawjson.Text(object, "kind"), rawjson.Text(object, "apiVersion")
 	ours := kind == KindGateway || kind == KindServer
-	if !ours && kind != KindSecret && kind != KindConfigMap {
+	switch {
+	case kind == "List": // as kubectl get prints several
+		var errs []error
+		for _, item := range entries(rawjson.Get(object, "items")) {
+			errs = append(errs, m.add(origin, item))
+		}
+		return cmp.Or(errs...)
+	case !ours && strings.HasPrefix(version, Group+"/"):
+		return fmt.Errorf("kind: expected %s or %s, found %q", KindGateway, KindServer, kind)
+	case !ours && kind != KindSecret && kind != KindConfigMap:
 		return nil
 	}
 	meta := Meta{Namespace: cmp.Or(rawjson.Text(object, "metadata", "namespace"), "default"), Name: rawjson.Text(object, "metadata", "name")}
@@ -199,9 +210,26 @@ func (m *manifests) add(origin string, object []byte) error {
 		return err
 	}
 	if err := json.Unmarshal(objectOr(rawjson.Get(object, "spec")), spec, json.RejectUnknownMembers(true)); err != nil {
-		return fmt.Errorf("%s: spec: %w", id, err)
+		return fmt.Errorf("%s: %s", id, faultInSpec(err))
 	}
 	return nil
+}
+
+// faultInSpec puts a decoder's error in the resource's terms, and not in Go's.
+func faultInSpec(err error) Fault {
+	mismatch, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return Fault{Place: "spec", Message: err.Error()}
+	}
+	place := (&part{field: "spec"}).place(slices.Collect(mismatch.JSONPointer.Tokens()))
+	if errors.Is(err, json.ErrUnknownName) {
+		return Fault{Place: place, Message: "unknown field"}
+	}
+	expected := map[reflect.Kind]string{reflect.String: "text, in quotes if it looks like a number", reflect.Bool: "true or false", reflect.Slice: "a list", reflect.Struct: "a mapping"}
+	if mismatch.JSONKind == '"' && mismatch.GoType.Kind() == reflect.String { // text that its type refused
+		return Fault{Place: place, Message: fmt.Sprint(mismatch.Err)}
+	}
+	return Fault{Place: place, Message: "expected " + cmp.Or(expected[mismatch.GoType.Kind()], "a whole number")}
 }
 
 // dataOf returns the keys of a Secret or a ConfigMap, each of which has a field in base64 and one in text.

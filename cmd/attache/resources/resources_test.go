@@ -350,10 +350,40 @@ func TestAGatewaysErrors(t *testing.T) {
 		{"spec:\n", "spec:\n  mode: envoy-gateway\n", "spec.gateway: mode envoy-gateway needs"},
 		{"spec:\n", "spec:\n  istio: {version: '1.31'}\n", "spec.istio: this has no effect"},
 		{"spec:\n", "spec:\n  mode: istio\n  istio: {version: '1.20'}\n", "spec: attache needs Istio"},
+		{"spec:\n", "spec:\n  ports: {grpc: 7000}\n", "spec.ports.grpc: this has no effect in mode standalone"},
+		{"spec:\n", "spec:\n  ports: {http: 9902}\n", "spec.ports.http: the pods use port 9902"},
+		{"spec:\n", "spec:\n  mode: istio\n  ports: {egress: 8080}\n", "spec.ports.egress: the pods use port 8080"},
 	} {
 		a := assemble(t, nil, strings.Replace(platform, row[0], row[1], 1)+mount("billing/api", billing))
 		if expectError(t, a.Faults, row[2]); a.Files != nil {
 			t.Errorf("%s: there are files", row[1])
+		}
+	}
+}
+
+func TestReplicasNeedSharedState(t *testing.T) {
+	t.Parallel()
+	for state, want := range map[string]struct{ faults, errors int }{"": {1, 0}, "file: /var/lib/state, ": {1, 1}, `redis: "redis://redis:6379", `: {0, 0}} {
+		a := assemble(t, nil, strings.NewReplacer("spec:\n", "spec:\n  replicas: 2\n", "state: {", "state: {"+state).Replace(platform))
+		if strings.Count(fmt.Sprint(a.Faults), "spec.replicas") != want.faults || len(a.Faults.Errors()) != want.errors || (a.Files == nil) != (want.errors > 0) {
+			t.Errorf("with %q, the faults are %v", state, a.Faults)
+		}
+	}
+}
+
+func TestOneTeamsSecretChangesNoRuleOfAnother(t *testing.T) {
+	t.Parallel()
+	const pay = `egress: {hosts: [billing.example.com], requests: declared}, tools: [{name: pay, http: {url: "https://billing.example.com/billing.example.com/${secret:key/value}"}}]`
+	rules := func(orders string) string {
+		printed, err := assemble(t, nil, inIstio+mount("billing/api", pay)+mount("orders/api", orders)).PrintMesh(t.Context())
+		if err != nil || strings.Contains(string(printed), "own-key") {
+			t.Fatalf("printed %v: %s", err, printed)
+		}
+		return string(printed)
+	}
+	for _, keys := range []string{`instructions: "%s"`, `filters: [{approval: {message: "%s"}}]`} {
+		if rules(fmt.Sprintf(keys, "${secret:api/host}")) != rules(fmt.Sprintf(keys, "plain")) {
+			t.Errorf("a secret in %s changed the rules", keys)
 		}
 	}
 }
@@ -380,7 +410,11 @@ func TestOpen(t *testing.T) {
 		{"\ufeff" + strings.ReplaceAll(mount("orders/api", `instructions: "${secret:absent/key}"`), "\n", "\r\n"), "warning: ToolServer orders/api: spec.mount.instructions: cannot read ${secret:absent/key}: it is not among", false},
 		{mount("orders/api", `instructions: "${configMapFile:absent/key}"`), "team.yml: ToolServer orders/api: spec.mount.instructions: cannot read the ConfigMap", true},
 		{strings.Replace(mount("orders/api", ""), "name: tools", "name: other", 1), "left out", false},
-		{server("orders/api", "mounts: {}"), `"mounts"`, true},
+		{server("orders/api", "mounts: {}"), "ToolServer orders/api: spec.mounts: unknown field", true},
+		{server("orders/api", `service: {port: "80"}`), "spec.service.port: expected a whole number", true},
+		{server("orders/api", `service: {name: 1}`), "spec.service.name: expected text", true},
+		{strings.Replace(mount("orders/api", ""), "ToolServer", "Toolserver", 1), `kind: expected ToolGateway or ToolServer, found "Toolserver"`, true},
+		{"kind: List\nitems: [{apiVersion: " + APIVersion + ", kind: ToolServer, metadata: {name: a}}]", "ToolServer default/a: spec.gateway: left out", false},
 		{mount("orders/api", "") + mount("orders/api", ""), "is also in", true},
 		{mount("orders/a_b", ""), "expected a name", true},
 		{"a: [", "not valid YAML", true},
