@@ -73,7 +73,7 @@ func (s *server) describe(listing *compose.Listing, query string, limit int) str
 		}
 		return strings.Join(parts, "\n")
 	}
-	found := s.best(listing, query, limit+namedOnly)
+	found := s.index.best(listing.Components, query, limit+namedOnly)
 	if len(found) == 0 {
 		return "No tool matches. Try other words."
 	}
@@ -118,5 +118,5 @@ func (s *server) similar(ctx context.Context, call *compose.Call, name string) [
 	// A slip of a letter changes the words, so the name that is spelt most like it is searched for too.
 	name = fmt.Sprintf("%.200s", name)
 
-	return s.best(listing, name+" "+config.Nearest(name, names), similarTools)
+	return s.index.best(listing.Components, name+" "+config.Nearest(name, names), similarTools)
 }

@@ -47,7 +47,7 @@ type server struct {
 	whole      compose.Snapshot
 	own        compose.Server
 	searchName string
-	indexes    indexes
+	index      index
 }
 
 // New returns the snapshot's server with only those two tools listed, and the pinned ones. The others can
@@ -160,7 +160,7 @@ func (s *server) search(ctx context.Context, r *compose.Request) (*compose.Resul
 		return nil, err
 	}
 	var found []jsontext.Value
-	for _, tool := range s.best(listing, rawjson.Text(r.Args, "query"), limitOf(r)) {
+	for _, tool := range s.index.best(listing.Components, rawjson.Text(r.Args, "query"), limitOf(r)) {
 		var summary rawjson.Object
 		definition := rawjson.Split(tool.Def)
 		for _, key := range shown {
@@ -175,13 +175,6 @@ func (s *server) search(ctx context.Context, r *compose.Request) (*compose.Resul
 func limitOf(r *compose.Request) int {
 	limit, _ := strconv.ParseFloat(string(rawjson.Get(r.Args, "limit")), 64) // it passed the schema, perhaps as 5.0
 	return int(limit)
-}
-
-func (s *server) best(listing *compose.Listing, query string, limit int) (tools []*compose.Component) {
-	for _, at := range s.indexes.of(listing).best(query, limit) {
-		tools = append(tools, listing.Components[at])
-	}
-	return tools
 }
 
 // call runs the real tool as the client's own request, so that scopes, filters, tasks, the audit

@@ -100,26 +100,22 @@ func TestSearchFindsWhatTheCallerMayList(t *testing.T) {
 			t.Errorf("%+v: got %s", test, textOf(reply))
 		}
 	}
-	if built := len(snapshot.Server.(*server).indexes.recent); built != 2 { //nolint:forcetypeassert // New made it
-		t.Errorf("%d indexes were built for two distinct listings", built)
+	if read := snapshot.Server.(*server).index.read; read > len(snapshot.Server.Outline().Declared[compose.Tool]) { //nolint:forcetypeassert // New made it
+		t.Errorf("%d definitions were read", read)
 	}
 }
 
-func TestTheMostRecentIndexesAreKept(t *testing.T) {
+func TestTheIndexFollowsDefinitionsAndStaysBounded(t *testing.T) {
 	t.Parallel()
-	var all indexes
-	of := func(n int) *index {
-		return all.of(&compose.Listing{Components: []*compose.Component{entry("tool", fmt.Sprint(n), "id").Component}})
-	}
-	used, unused := of(0), of(1)
-	for n := range maxIndexes {
-		of(n + 2)
-		if of(0) != used {
-			t.Fatalf("an equal listing got a new index after %d others", n+2)
+	var x index
+	for n := range 2 * spareDocuments {
+		tools := []*compose.Component{entry("tool", fmt.Sprint(n), "id").Component}
+		if len(x.best(tools, fmt.Sprint(n), 1)) != 1 || len(x.best(tools, fmt.Sprint(n+1), 1)) != 0 {
+			t.Fatalf("definition %d is not the one that is searched", n)
 		}
 	}
-	if of(1) == unused || len(all.recent) != maxIndexes {
-		t.Errorf("%d indexes are kept, or the oldest is", len(all.recent))
+	if len(x.terms) > spareDocuments+10 {
+		t.Errorf("%d terms are kept", len(x.terms))
 	}
 }
 
