@@ -27,6 +27,7 @@ const (
 	Code        Kind = "code"
 	Credentials Kind = "credentials"
 	Issuer      Kind = "issuer"
+	Log         Kind = "log"
 	Reload      Kind = "reload"
 	Store       Kind = "store"
 	Upstream    Kind = "upstream"
@@ -83,6 +84,8 @@ type Check func(context.Context) error
 type Part struct {
 	registry *Registry
 	check    Check
+	// quiet keeps it off the list until it has failed.
+	quiet bool
 	// ok mirrors the state, so that a success after a success takes no lock.
 	ok     atomic.Bool
 	status Status // guarded by the registry's mutex
@@ -90,10 +93,19 @@ type Part struct {
 
 // Add lists a part until it is closed. check may be nil.
 func (r *Registry) Add(kind Kind, name string, check Check) *Part {
+	return r.add(kind, name, &Part{check: check})
+}
+
+// AddQuiet is Add for a part that is of no interest, and not listed, until it has failed.
+func (r *Registry) AddQuiet(kind Kind, name string) *Part {
+	return r.add(kind, name, &Part{quiet: true})
+}
+
+func (r *Registry) add(kind Kind, name string, part *Part) *Part {
 	if r == nil {
 		return nil
 	}
-	part := &Part{registry: r, check: check, status: Status{Kind: kind, Name: r.redact(name), State: Unknown, Since: time.Now()}}
+	part.registry, part.status = r, Status{Kind: kind, Name: r.redact(name), State: Unknown, Since: time.Now()}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.parts = append(r.parts, part)
@@ -201,7 +213,7 @@ func (r *Registry) list() []*Part {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Clone(r.parts)
+	return slices.DeleteFunc(slices.Clone(r.parts), func(p *Part) bool { return p.quiet && p.status.Errors == 0 })
 }
 
 // Finding is a part's status after its check.

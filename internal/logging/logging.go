@@ -2,6 +2,7 @@
 package logging
 
 import (
+	"bytes"
 	"io"
 	"sync"
 
@@ -9,6 +10,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/attache-mcp/attache/internal/detect"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/secret"
 )
 
@@ -17,7 +19,7 @@ import (
 type Log struct {
 	*zap.Logger
 
-	out  io.Writer
+	out  *output
 	json bool
 
 	mu      sync.Mutex
@@ -32,7 +34,7 @@ func New(out io.Writer, level zapcore.Level, json bool) *Log {
 	if json {
 		encoder = zapcore.NewJSONEncoder(settings)
 	}
-	log := &Log{out: out, json: json}
+	log := &Log{out: newOutput(out), json: json}
 	log.Logger = zap.New(zapcore.NewCore(encoder, zapcore.AddSync(log), level))
 	return log
 }
@@ -56,9 +58,20 @@ func (l *Log) Redact(text string) string {
 
 // Write writes one encoded entry.
 func (l *Log) Write(entry []byte) (int, error) {
+	l.out.write(l.hide(entry))
+	return len(entry), nil
+}
+
+// ReportTo has a registry show when entries are lost.
+func (l *Log) ReportTo(registry *health.Registry) {
+	l.out.part.Store(registry.AddQuiet(health.Log, "stderr"))
+}
+
+// hide returns a copy of an entry without its secrets.
+func (l *Log) hide(entry []byte) []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	hidden := entry
+	hidden := bytes.Clone(entry)
 	for _, secrets := range l.secrets {
 		if l.json {
 			hidden = secrets.HideJSON(hidden)
@@ -71,6 +84,5 @@ func (l *Log) Write(entry []byte) (int, error) {
 	} else {
 		hidden = []byte(detect.Secrets.Redact(string(hidden), new(detect.Found)))
 	}
-	_, err := l.out.Write(hidden)
-	return len(entry), err
+	return hidden
 }

@@ -119,6 +119,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	signal.Notify(reloads, syscall.SIGHUP)
 	defer signal.Stop(reloads)
 	g.health = health.New(g.Log.Logger, g.Log.Redact)
+	g.Log.ReportTo(g.health)
 	g.healthStats = healthStats{registry: g.health, egress: g.egress, sent: map[partName]sentStatus{}}
 	g.lastLoad = g.health.Add(health.Reload, filepath.Base(g.File), nil)
 	if _, foreign := g.proxy.(*foreignEnvoy); foreign {
