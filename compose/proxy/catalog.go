@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/proxy/upstream"
+	"github.com/attache-mcp/attache/internal/health"
 )
 
 const (
@@ -23,6 +25,8 @@ const (
 	// listWait is how long a fetch is waited for, and shortListWait that after one was too slow.
 	listWait      = 5 * time.Second
 	shortListWait = 100 * time.Millisecond
+	// lagTime is how long a fetch may take before callers get the last list while the next is fetched.
+	lagTime = time.Second
 	// failureTime is how long a failed fetch stands for the next.
 	failureTime = 500 * time.Millisecond
 	// retryTime is when a failed fetch is tried again unasked: many clients list only when told of a change.
@@ -47,6 +51,8 @@ type catalog struct {
 	// shared serves where every caller is the same upstream.
 	shared identityLists
 	sweep  *time.Timer
+	// speed fails while the upstream is slow to list its tools.
+	speed *health.Part
 
 	mu         sync.Mutex
 	identities *simplelru.LRU[string, *identityLists]
@@ -77,6 +83,8 @@ type cacheEntry struct {
 	failed time.Time
 	// slow is whether the last fetch failed after more than listWait.
 	slow bool
+	// lags is whether the last good one took more than lagTime.
+	lags bool
 	// fellBack is whether anyone has been given an older list, or none, since the last good fetch.
 	fellBack bool
 	// asked is when the list was last waited for, and retry is set once a fetch has failed.
@@ -87,6 +95,7 @@ type cacheEntry struct {
 func newCatalog(source *upstream.Upstream, file *Settings, waitToEnd bool, prefixLength int) *catalog {
 	c := &catalog{source: source, file: file, waitToEnd: waitToEnd, prefixLength: prefixLength, tagged: map[string]bool{}}
 	c.identities, _ = simplelru.NewLRU[string, *identityLists](maxIdentities, nil) // the size is valid
+	c.speed = source.Health.AddQuiet(health.Upstream, source.Server+" list")
 	c.sweep = time.AfterFunc(identityTime, c.forgetIdle)
 	return c
 }
@@ -98,7 +107,7 @@ func (c *catalog) Close() error {
 	defer c.mu.Unlock()
 	c.identities.Purge()
 	c.sweep.Stop()
-	return nil
+	return c.speed.Close()
 }
 
 func (c *catalog) forgetIdle() {
@@ -158,6 +167,9 @@ func (c *catalog) list(ctx context.Context, caller *compose.Caller, kind compose
 			return s.list, nil
 		}
 		done := c.fetchLocked(s, caller, kind)
+		if current && s.lags && !c.waitToEnd {
+			return s.fallBack(nil)
+		}
 		var late <-chan time.Time
 		if !c.waitToEnd {
 			late = time.After(time.Until(s.waitUntil))
@@ -214,7 +226,7 @@ func (c *catalog) fetchLocked(s *cacheEntry, caller *compose.Caller, kind compos
 	}
 	return s.fetches.DoChan("", func() (any, error) {
 		late := time.AfterFunc(listWait, func() { c.source.Log.Warn("the upstream is slow to list") })
-		made, generation, err := c.read(caller, kind)
+		made, read, err := c.read(caller, kind)
 		slow := !late.Stop()
 
 		s.mu.Lock()
@@ -225,7 +237,8 @@ func (c *catalog) fetchLocked(s *cacheEntry, caller *compose.Caller, kind compos
 			s.failed = time.Now()
 			c.retryLater(s, kind)
 		} else {
-			s.list, s.fetched, s.generation, s.fellBack = made, time.Now(), generation, false
+			s.list, s.fetched, s.generation, s.fellBack = made, time.Now(), read.Generation, false
+			s.lags = read.Took > lagTime
 		}
 		s.mu.Unlock()
 		if outdated {
@@ -235,14 +248,21 @@ func (c *catalog) fetchLocked(s *cacheEntry, caller *compose.Caller, kind compos
 	})
 }
 
-func (c *catalog) read(caller *compose.Caller, kind compose.Kind) (_ *list, generation uint64, err error) {
+func (c *catalog) read(caller *compose.Caller, kind compose.Kind) (_ *list, _ upstream.List, err error) {
 	err = errors.New("listing the upstream panicked")
 	defer c.source.LogPanic()
 	read, failure := c.source.List(c.source.Context(), caller, kind)
 	if failure != nil {
-		return nil, 0, failure
+		return nil, read, failure
 	}
-	return c.compile(kind, read), read.Generation, nil
+	if kind == compose.Tool && !c.waitToEnd {
+		var lag error
+		if read.Took > lagTime {
+			lag = fmt.Errorf("listing its tools took %s, so clients get the last list while the next is fetched", read.Took.Round(100*time.Millisecond))
+		}
+		c.speed.Report(lag)
+	}
+	return c.compile(kind, read), read, nil
 }
 
 // retryLater keeps trying for a list that everyone shares, so that those who went without are told

@@ -12,6 +12,7 @@ import (
 	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/compose/proxy"
 	"github.com/attache-mcp/attache/internal/config/configtest"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
@@ -147,6 +148,10 @@ func TestASlowListIsWaitedForOnce(t *testing.T) {
 		expect(t, "wait", time.Since(began), 5*time.Second)
 		expect(t, "the change, once it lists", <-changes, compose.Change{Kind: compose.Tool})
 
+		f.on(mcp.MethodListTools, nil)
+		time.Sleep(time.Minute)
+		f.keys("", compose.Tool)
+		synctest.Wait()
 		f.on(mcp.MethodListTools, (*hit).hang)
 		time.Sleep(time.Minute)
 		for _, want := range []time.Duration{5 * time.Second, 100 * time.Millisecond} {
@@ -167,6 +172,26 @@ func TestACallerIsToldWhenTheirOwnSlowListArrives(t *testing.T) {
 		f.on(mcp.MethodListTools, func(h *hit) { time.Sleep(20 * time.Second); h.result(`{"tools":[%s]}`, tool("t")) })
 		expect(t, "tools", f.keys("ann", compose.Tool), "")
 		expect(t, "the change", <-changes, compose.Change{Kind: compose.Tool, Caller: (&compose.Caller{Subject: "ann"}).ID()})
+	})
+}
+
+func TestASlowListIsFetchedWhileTheLastIsServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, changes := newFixture(t, modern, httpFile), make(chan compose.Change, 10)
+		lists := func(name string) {
+			f.on(mcp.MethodListTools, func(h *hit) { time.Sleep(3 * time.Second); h.result(`{"tools":[%s],"ttlMs":0}`, tool(name)) })
+		}
+		lists("old")
+		expect(t, "tools", f.keys("", compose.Tool), "old")
+		expectIn(t, f.env.Health.Status(health.Upstream, "up list").LastError, "took 3s")
+		f.server.Watch(t.Context(), nil, func(change compose.Change) { changes <- change })
+		lists("new")
+		time.Sleep(time.Second)
+		began := time.Now()
+		expect(t, "tools", f.keys("", compose.Tool), "old")
+		expect(t, "wait", time.Since(began), 0)
+		expect(t, "the change", <-changes, compose.Change{Kind: compose.Tool})
+		expect(t, "tools", f.keys("", compose.Tool), "new")
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/composetest"
+	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/testtool"
@@ -45,6 +47,8 @@ func TestMain(m *testing.M) {
 			case "answers":
 				reply(`{}`)
 			}
+		case mcp.MethodPing:
+			reply(`{}`)
 		case mcp.MethodInitialize:
 			reply(`{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}`)
 		case mcp.MethodListTools:
@@ -84,6 +88,11 @@ func childTool(do string) string {
 		return strings.Join(append(os.Environ(), dir), "\n")
 	case "crash":
 		os.Exit(3)
+	case "freeze":
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		select {}
+	case "hang":
+		select {}
 	case "babble":
 		for {
 			fmt.Println("y")
@@ -147,6 +156,30 @@ func TestAFailedChildIsRestarted(t *testing.T) {
 			t.Errorf("after %q the child was %s, then %s, and logged:\n%s", what, before, after, f.logged())
 		}
 	}
+}
+
+func TestOnlyAFrozenChildIsReplacedAfterATimeout(t *testing.T) {
+	t.Parallel()
+	f := childFixture(t, "answers", "  timeout: 3s\n")
+	before := f.call("")
+	expectIn(t, f.do("", "hang", compose.Mute{}), "did not answer within 3s")
+	expect(t, "the child", f.call(""), before)
+	expectIn(t, f.do("", "freeze", compose.Mute{}), "did not answer within 3s")
+	testtool.Eventually(t, "it is found frozen", func() bool { return strings.Contains(f.logged(), "the child is frozen") })
+	expectIn(t, f.env.Health.Status(health.Child, "up").LastError, "frozen")
+	if after := f.call(""); after == before || strings.Contains(after, unavailable) {
+		t.Errorf("the child was %s, then %s", before, after)
+	}
+}
+
+func TestACallerWhoCrashesAChildDelaysOnlyThemselves(t *testing.T) {
+	t.Parallel()
+	f := childFixture(t, "answers", "")
+	for !strings.Contains(f.logged(), "its child is restarted in") {
+		expectIn(t, f.do("eve", "crash", compose.Mute{}), unavailable)
+	}
+	expect(t, "another's call", f.do("ann", "work", compose.Mute{}), "work")
+	expect(t, "a longer delay for everyone", strings.Contains(f.logged(), "restart_in:200ms"), false)
 }
 
 func TestAChildThatCannotStartIsTriedEverMoreSlowly(t *testing.T) {

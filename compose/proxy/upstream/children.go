@@ -3,9 +3,6 @@ package upstream
 import (
 	"cmp"
 	"fmt"
-	"time"
-
-	"github.com/attache-mcp/attache/compose"
 )
 
 // childLimitError means that every child that an upstream may have is in use, or every one that this caller may.
@@ -48,61 +45,5 @@ func (u *Upstream) makeRoomLocked(caller string) error {
 	default:
 		u.sessions.Remove(unused.key)
 	}
-	return nil
-}
-
-// restartsLocked returns how the earlier children with this key have fared, so that one caller's
-// failing child delays nobody else's.
-func (u *Upstream) restartsLocked(key sessionKey) *restarts {
-	known, ok := u.restarts.Get(key)
-	if !ok {
-		known = &restarts{}
-		u.restarts.Add(key, known)
-	}
-	return known
-}
-
-// A child that keeps failing is restarted ever more slowly, until one lives for a while.
-const (
-	firstRestart = 100 * time.Millisecond
-	maxRestart   = 30 * time.Second
-	stableAfter  = 10 * time.Second
-	// maxRestartWait is the longest that a request waits for a restart, as against failing at once.
-	maxRestartWait = 2 * time.Second
-)
-
-type restarts struct {
-	started, notBefore time.Time
-	wait               time.Duration
-	cause              error
-}
-
-// ended notes a failure, and reports whether it was that of a child started since the last.
-func (r *restarts) ended(cause error) bool {
-	if r.started.IsZero() {
-		return false
-	}
-	if time.Since(r.started) > stableAfter {
-		r.wait = 0
-	}
-	r.wait = min(max(2*r.wait, firstRestart), maxRestart)
-	r.started, r.notBefore, r.cause = time.Time{}, time.Now().Add(r.wait), cause
-	return true
-}
-
-func (s *session) awaitRestart() error {
-	u := s.upstream
-	u.mu.Lock()
-	wait, cause := time.Until(s.restarts.notBefore), s.restarts.cause
-	u.mu.Unlock()
-	if wait > maxRestartWait {
-		return fmt.Errorf("its child is restarted in %s, having failed: %s", wait.Round(time.Second), cause.Error())
-	}
-	if err := compose.Sleep(s.ctx, wait); err != nil {
-		return err
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	s.restarts.started = time.Now()
 	return nil
 }

@@ -58,7 +58,7 @@ func (s *session) open() error {
 	u, limit := s.upstream, s.upstream.Timeout
 	if u.isStdio() {
 		limit = max(limit, startTime)
-		if err := s.awaitRestart(); err != nil {
+		if err := s.awaitStart(); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/attache-mcp/attache/compose"
@@ -28,6 +29,9 @@ func (u *Upstream) addHealth() *health.Part {
 // reportFailure records why a request failed. That one call's arguments or one caller's own credential
 // are refused says nothing of how the upstream serves the others.
 func (u *Upstream) reportFailure(call *compose.Call, method string, cause error) {
+	if _, delayed := errors.AsType[delayedError](cause); delayed {
+		return
+	}
 	switch transport.Status(cause) {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		if method == mcp.MethodCallTool && !isDeclined(cause) {

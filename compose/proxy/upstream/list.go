@@ -37,13 +37,15 @@ type List struct {
 	HasTTL bool
 	// Generation is what Upstream.Generation returned before the list was read.
 	Generation uint64
+	// Took is how long that took, less the start of a child.
+	Took time.Duration
 }
 
 // Generation changes whenever the upstream may have changed its list of a kind.
 func (u *Upstream) Generation(kind compose.Kind) uint64 { return u.follower.generations[kind].Load() }
 
 // List reads a whole list as a caller sees it, and for a while afterwards follows its changes.
-func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compose.Kind) (List, error) {
+func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compose.Kind) (list List, err error) {
 	call, owner, wire := u.sideCall(caller), u.listOwner(caller), lists[kind]
 	if !u.Credentials.PerCaller() {
 		u.follower.followUntilIdle()
@@ -52,7 +54,8 @@ func (u *Upstream) List(ctx context.Context, caller *compose.Caller, kind compos
 		return List{}, err
 	}
 	u.follower.awaitSubscribed(ctx)
-	list := List{Generation: u.Generation(kind), TTL: maxTTL}
+	list = List{Generation: u.Generation(kind), TTL: maxTTL}
+	defer func(began time.Time) { list.Took = time.Since(began) }(time.Now())
 	req, cursors, size := &request{method: wire.method, needs: wire.capability}, map[string]bool{}, 0
 	for range maxPages {
 		page, err := u.send(ctx, call, owner, req)

@@ -76,6 +76,9 @@ func (u *Upstream) send(ctx context.Context, call *compose.Call, owner string, r
 func (u *Upstream) attempt(ctx context.Context, auth auth, owner string, req *request) (mcp.Message, error) {
 	x := u.newInflight(ctx, req)
 	defer x.close()
+	if err := u.awaitCallersRestart(x.ctx, owner); err != nil {
+		return mcp.Message{}, err
+	}
 	s, err := u.sessionFor(x.ctx, auth, owner)
 	if transport.Status(err) == http.StatusUnauthorized {
 		return mcp.Message{}, staleError{err}
@@ -142,6 +145,9 @@ func (s *session) run(x *inflight, auth http.Header) (mcp.Message, error) {
 		x.call.unanswered = err != nil && wire.MayHaveRun
 	}
 	s.finish(x, err != nil && wire.MayHaveRun)
+	if errors.Is(err, context.DeadlineExceeded) && s.upstream.isStdio() {
+		s.upstream.Go(s.replaceIfFrozen)
+	}
 	if x.call != nil && x.call.Trace != nil {
 		s.trace(x.call, &wire, began, err)
 	}

@@ -66,6 +66,7 @@ type session struct {
 	streamReady context.Context // ends once the standalone stream is open, or is not going to be
 	logging     sync.Once
 	replying    atomic.Int32
+	pinging     atomic.Bool
 	// rootsRequested is closed, by markRootsRequested, once the upstream has asked for roots.
 	rootsRequested     chan struct{}
 	markRootsRequested func()
@@ -206,7 +207,7 @@ func (s *session) retireLocked() {
 
 // Lost ends a session that is of no more use, so that the next request opens another.
 func (s *session) Lost(cause error) {
-	u := s.upstream
+	u, callers := s.upstream, s.callers()
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	s.end(cause)
@@ -214,8 +215,8 @@ func (s *session) Lost(cause error) {
 		return
 	}
 	u.sessions.Remove(s.key)
-	childFailed := u.isStdio() && s.restarts.ended(cause)
-	if childFailed {
+	if u.isStdio() && !s.restarts.started.IsZero() {
+		s.delayRestartLocked(cause, callers)
 		u.health.Report(cause, s.secrets)
 		u.Log.Warn("the upstream's child failed", zap.String("reason", s.secrets.Hide(cause.Error())), zap.Duration("restart_in", s.restarts.wait))
 	}

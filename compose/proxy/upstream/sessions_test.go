@@ -13,10 +13,10 @@ func TestAFailingChildIsRestartedEverMoreSlowly(t *testing.T) {
 		{20 * time.Second, 0, 30 * time.Second},
 		{30 * time.Second, time.Minute, 100 * time.Millisecond},
 	} {
-		r := restarts{started: time.Now().Add(-test.lived), wait: test.lastWait}
-		first, second := r.ended(io.EOF), r.ended(io.EOF)
-		if !first || second || r.wait != test.want {
-			t.Errorf("%+v: the wait is %s, and the failure counted %t then %t", test, r.wait, first, second)
+		r := restarts{wait: test.lastWait}
+		r.ended(time.Now().Add(-test.lived), io.EOF)
+		if r.wait != test.want {
+			t.Errorf("%+v: the wait is %s", test, r.wait)
 		}
 	}
 }

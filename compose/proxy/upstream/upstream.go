@@ -14,13 +14,13 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/credentials"
 	"github.com/attache-mcp/attache/compose/proxy/transport"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/health"
+	"github.com/attache-mcp/attache/internal/logging"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/secret"
 )
@@ -76,9 +76,7 @@ type Upstream struct {
 // New returns an upstream that has not been reached yet.
 func New(options Options) *Upstream {
 	u := &Upstream{Options: options}
-	u.Log = options.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return zapcore.NewSamplerWithOptions(core, time.Second, logsPerSecond, 0)
-	}))
+	u.Log = logging.Limit(options.Log, logsPerSecond)
 	u.ctx, u.cancel = context.WithCancel(context.Background())
 	u.sessions, _ = simplelru.NewLRU(maxSessions, func(_ sessionKey, s *session) { s.retireLocked() }) // the size is valid
 	u.restarts, _ = simplelru.NewLRU[sessionKey, *restarts](maxSessions, nil)
