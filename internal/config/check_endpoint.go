@@ -57,7 +57,7 @@ func (c *Checker) endpoint(e *Endpoint) {
 }
 
 func (c *Checker) state(s *State) {
-	c.url("redis", s.Redis, "unix", "rediss", "redis")
+	c.url("redis", s.Redis, "unix", "rediss+cluster", "redis+cluster", "rediss+sentinel", "redis+sentinel", "rediss", "redis")
 	if s.Redis.IsSet() && len(s.Key) == 0 && !c.Attempted(s.Pos, "key") {
 		c.Errorf(s.Redis.Pos, "redis needs key, so that each replica can open what another has sealed")
 	}

@@ -87,7 +87,7 @@ type StaticToken struct {
 // State is where replicas keep what they share, and the keys that seal what clients carry.
 type State struct {
 	Pos     Pos
-	Redis   Text     `key:"redis" doc:"A Redis URL. Default: memory."`
+	Redis   Text     `key:"redis" doc:"A redis://, redis+sentinel:// or redis+cluster:// URL. Default: memory."`
 	File    Path     `key:"file" doc:"A file in which one replica keeps its state across restarts."`
 	Timeout Duration `key:"timeout" min:"1ms" doc:"How long Redis or the file may take to answer. Default: 200ms for Redis, 2s for a file."`
 	Key     []Text   `key:"key" doc:"Keys that seal what clients carry; the first seals and all open."`

@@ -12,6 +12,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/attache-mcp/attache/internal/share"
 )
 
 // A state file is a bbolt database. Its bucket "attache" holds the format's version under "format".
@@ -99,7 +101,8 @@ func (f *File) load(tx *bbolt.Tx) error {
 		case stored.expires <= f.now():
 			f.markChanged(key)
 		default:
-			f.entries[key], f.bytes = stored, f.bytes+stored.size(key)
+			f.entries[key] = stored
+			f.bytes.Add(int64(stored.size(key)), 0, share.Total)
 		}
 		return nil
 	})

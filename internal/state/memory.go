@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/internal/health"
+	"github.com/attache-mcp/attache/internal/share"
 )
 
 const (
@@ -23,7 +24,10 @@ const (
 	sweepEveryWhenFull = time.Second
 )
 
-var errFull = fmt.Errorf("%w: the store is full", ErrUnavailable)
+var (
+	errFull  = fmt.Errorf("%w: the store is full", ErrUnavailable)
+	errShare = fmt.Errorf("%w: this caller has their share of the store", ErrUnavailable)
+)
 
 // Memory is a Store for a single replica.
 type Memory struct {
@@ -31,7 +35,7 @@ type Memory struct {
 
 	mu        sync.Mutex
 	entries   map[string]*entry
-	bytes     int
+	bytes     share.Pool
 	maxBytes  int
 	started   time.Time
 	lastSweep time.Duration
@@ -45,6 +49,7 @@ type entry struct {
 	value   []byte
 	uses    []time.Duration // oldest first
 	expires time.Duration
+	owner   share.Holder
 }
 
 // NewMemory returns an empty store.
@@ -69,25 +74,25 @@ func (m *Memory) Get(_ context.Context, key string) ([]byte, error) {
 }
 
 // Set implements Store.
-func (m *Memory) Set(_ context.Context, key string, value []byte, ttl time.Duration) error {
+func (m *Memory) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.put(key, value, ttl)
+	return m.put(ctx, key, value, ttl)
 }
 
 // Claim implements Store.
-func (m *Memory) Claim(_ context.Context, key string, value []byte, ttl time.Duration) (bool, error) {
+func (m *Memory) Claim(ctx context.Context, key string, value []byte, ttl time.Duration) (bool, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.live(key) != nil {
 		return false, nil
 	}
-	err := m.put(key, value, ttl)
+	err := m.put(ctx, key, value, ttl)
 	return err == nil, err
 }
 
 // Swap implements Store.
-func (m *Memory) Swap(_ context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {
+func (m *Memory) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if found := m.live(key); (found == nil) != (old == nil) || found != nil && !bytes.Equal(found.value, old) {
@@ -97,7 +102,7 @@ func (m *Memory) Swap(_ context.Context, key string, old, value []byte, ttl time
 		m.remove(key)
 		return true, nil
 	}
-	err := m.put(key, value, ttl)
+	err := m.put(ctx, key, value, ttl)
 	return err == nil, err
 }
 
@@ -122,7 +127,7 @@ func (m *Memory) Delete(_ context.Context, key string) error {
 }
 
 // Spend implements Store.
-func (m *Memory) Spend(_ context.Context, key string, limit int, per time.Duration) (time.Duration, error) {
+func (m *Memory) Spend(ctx context.Context, key string, limit int, per time.Duration) (time.Duration, error) {
 	if limit <= 0 {
 		return per, nil
 	}
@@ -130,21 +135,22 @@ func (m *Memory) Spend(_ context.Context, key string, limit int, per time.Durati
 	defer m.mu.Unlock()
 	window := m.live(key)
 	if window == nil {
-		if err := m.put(key, nil, per); err != nil {
+		if err := m.put(ctx, key, nil, per); err != nil {
 			return 0, err
 		}
 		window = m.entries[key]
 	}
 	now := m.now()
 	for len(window.uses) > 0 && window.uses[0]+per <= now {
-		window.uses, m.bytes = window.uses[1:], m.bytes-useSize
+		window.uses = window.uses[1:]
+		m.bytes.Return(useSize, share.Total, window.owner)
 	}
 	if over := len(window.uses) - limit; over >= 0 {
 		return window.uses[over] + per - now, nil
 	}
 	window.expires = now + per
 	m.markChanged(key)
-	if err := m.reserve(key, useSize); err != nil {
+	if err := m.reserve(key, useSize, window.owner); err != nil {
 		return 0, err
 	}
 	window.uses = append(window.uses, now)
@@ -156,7 +162,8 @@ func (m *Memory) Refund(_ context.Context, key string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if window := m.live(key); window != nil && len(window.uses) > 0 {
-		window.uses, m.bytes = window.uses[:len(window.uses)-1], m.bytes-useSize
+		window.uses = window.uses[:len(window.uses)-1]
+		m.bytes.Return(useSize, share.Total, window.owner)
 		m.markChanged(key)
 	}
 	return nil
@@ -167,6 +174,9 @@ func (m *Memory) Publish(_ context.Context, message string) error {
 	m.deliver(message)
 	return nil
 }
+
+// LastFailure implements Store.
+func (*Memory) LastFailure() time.Time { return time.Time{} }
 
 // Close implements Store.
 func (m *Memory) Close() error { return m.part.Close() }
@@ -180,16 +190,16 @@ func (m *Memory) live(key string) *entry {
 	return nil
 }
 
-func (m *Memory) put(key string, value []byte, ttl time.Duration) error {
-	fresh := &entry{value: append([]byte{}, value...), expires: m.now() + ttl}
+func (m *Memory) put(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	fresh := &entry{value: append([]byte{}, value...), expires: m.now() + ttl, owner: ownerOf(ctx)}
 	// Only the growth needs room, so that a key can be renewed in a full store.
 	growth := fresh.size(key)
 	if old := m.live(key); old != nil {
-		growth -= old.size(key)
+		growth, fresh.owner = growth-old.size(key), old.owner
 	} else {
 		m.remove(key)
 	}
-	if err := m.reserve(key, growth); err != nil {
+	if err := m.reserve(key, growth, fresh.owner); err != nil {
 		return err
 	}
 	m.entries[key] = fresh
@@ -205,33 +215,44 @@ func (m *Memory) markChanged(key string) {
 
 func (m *Memory) remove(key string) {
 	if old := m.entries[key]; old != nil {
-		m.bytes -= old.size(key)
+		m.bytes.Return(int64(old.size(key)), share.Total, old.owner)
 		delete(m.entries, key)
 		m.markChanged(key)
 	}
 }
 
 // reserve counts more bytes for a key. Writes pay for the sweeping, so that the store needs no goroutine.
-func (m *Memory) reserve(key string, size int) error {
-	now, due := m.now(), sweepEvery
-	if m.bytes+size > m.maxBytes {
-		due = sweepEveryWhenFull
+func (m *Memory) reserve(key string, size int, owner share.Holder) error {
+	if size <= 0 {
+		m.bytes.Return(int64(-size), share.Total, owner)
+		return nil
 	}
-	if now-m.lastSweep >= due {
-		m.lastSweep = now
-		for other, old := range m.entries {
-			if old.expires <= now && other != key {
-				m.remove(other)
-			}
+	take := func() bool { return m.bytes.Take(int64(size), int64(m.maxBytes), share.Total, owner) }
+	m.sweep(key, sweepEvery)
+	switch {
+	case take() || m.sweep(key, sweepEveryWhenFull) && take():
+		m.part.Report(nil)
+		return nil
+	case int(m.bytes.Held(share.Total))+size <= m.maxBytes:
+		return errShare
+	}
+	m.part.Report(errFull)
+	return errFull
+}
+
+// sweep removes the expired keys other than one, if that is due, and reports whether it was.
+func (m *Memory) sweep(except string, every time.Duration) bool {
+	now := m.now()
+	if now-m.lastSweep < every {
+		return false
+	}
+	m.lastSweep = now
+	for key, old := range m.entries {
+		if old.expires <= now && key != except {
+			m.remove(key)
 		}
 	}
-	if m.bytes+size > m.maxBytes {
-		m.part.Report(errFull)
-		return errFull
-	}
-	m.part.Report(nil)
-	m.bytes += size
-	return nil
+	return true
 }
 
 func (e *entry) size(key string) int {

@@ -6,11 +6,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/attache-mcp/attache/internal/health"
 )
@@ -47,33 +47,26 @@ var silenceLibrary = sync.OnceFunc(logging.Disable)
 type Redis struct {
 	subscribers
 
-	client  *redis.Client
+	client  redis.UniversalClient
 	timeout time.Duration
 	// commands and subscription have connections of their own, and Redis may allow one and not the other.
 	commands, subscription *health.Part
+	lastFailure            atomic.Value
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-// NewRedis returns a store on the server at a redis:// or rediss:// URL. The server need not be up yet.
+// NewRedis returns a store on the server, the Sentinels or the cluster at a URL. None need be up yet.
 func NewRedis(url string, settings Options) (*Redis, error) {
-	options, err := redis.ParseURL(url)
-	if err != nil {
-		// The parser's message may quote the URL, password and all.
-		return nil, errors.New("expected a URL such as redis://127.0.0.1:6379/0")
-	}
 	silenceLibrary()
 	timeout := cmp.Or(settings.Timeout, defaultRedisTimeout)
-	options.ContextTimeoutEnabled = true
-	// Following a server's notices of maintenance would relax the deadlines, and dial other addresses.
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	options.DisableIdentity = true // it costs a new connection one more round trip, out of a call's deadline
-	options.DialTimeout, options.DialerRetries = timeout, 1
-	options.ReadTimeout, options.WriteTimeout = timeout, timeout
-	options.MaxRetries = -1 // a repeated Spend or Claim could count twice
+	client, err := newRedisClient(url, timeout)
+	if err != nil {
+		return nil, err
+	}
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Redis{client: redis.NewClient(options), timeout: timeout, stop: stop}
+	r := &Redis{client: client, timeout: timeout, stop: stop}
 	r.commands = settings.Health.Add(health.Store, "redis", nil)
 	r.subscription = settings.Health.Add(health.Store, "redis subscription", nil)
 
@@ -96,6 +89,9 @@ func bounded[T any](ctx context.Context, r *Redis, command func(context.Context)
 	}
 	if err = r.explain(err); ctx.Err() == nil { // a caller who left says nothing of Redis
 		r.commands.Report(err)
+		if err != nil {
+			r.lastFailure.Store(time.Now())
+		}
 	}
 	return value, err
 }
@@ -178,6 +174,12 @@ func (r *Redis) Publish(ctx context.Context, message string) error {
 		return r.client.Publish(ctx, busChannel, busPrefix+message).Result()
 	})
 	return err
+}
+
+// LastFailure implements Store.
+func (r *Redis) LastFailure() time.Time {
+	at, _ := r.lastFailure.Load().(time.Time)
+	return at
 }
 
 // Close implements Store.

@@ -46,5 +46,8 @@ type Store interface {
 	Publish(ctx context.Context, message string) error
 	Subscribe(receive func(message string))
 
+	// LastFailure is when the store was last out of reach, if ever. Keys that others renew may have lapsed then.
+	LastFailure() time.Time
+
 	Close() error
 }

@@ -4,6 +4,7 @@ package redistest
 import (
 	"net"
 	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/attache-mcp/attache/internal/testtool"
@@ -15,14 +16,20 @@ type Server struct {
 
 	t       testing.TB
 	address string
+	args    []string
 	process *exec.Cmd
 }
 
 // Start runs a Redis until the test ends.
 func Start(t testing.TB) *Server {
 	t.Helper()
+	return start(t)
+}
+
+func start(t testing.TB, args ...string) *Server {
+	t.Helper()
 	address := testtool.FreeAddress(t)
-	s := &Server{URL: "redis://" + address, t: t, address: address}
+	s := &Server{URL: "redis://" + address, t: t, address: address, args: args}
 	s.Restart()
 	t.Cleanup(s.Stop)
 	return s
@@ -34,7 +41,7 @@ func (s *Server) Restart() {
 	s.Stop()
 	host, port, _ := net.SplitHostPort(s.address)
 	s.process = exec.Command(testtool.Install(s.t, "get-package", "redis-server"),
-		"--bind", host, "--port", port, "--save", "", "--dir", s.t.TempDir())
+		slices.Concat(s.args, []string{"--bind", host, "--port", port, "--save", "", "--dir", s.t.TempDir()})...)
 	if err := s.process.Start(); err != nil {
 		s.t.Fatal(err)
 	}

@@ -22,6 +22,8 @@ const (
 	// Lease is how long a running task's status lasts, unless its replica renews it.
 	Lease      = 30 * time.Second
 	renewEvery = 5 * time.Second
+	// maxRefusals is how often an ending is offered to a store that takes smaller values.
+	maxRefusals = 10
 )
 
 // ErrReplicaStopped is the error of a task that lost its replica.
@@ -118,7 +120,8 @@ func (t *Record) end(ending jsontext.Value) error {
 	return err
 }
 
-// status returns how the task stands. One whose lease has lapsed has lost its replica, and fails.
+// status returns how the task stands. One whose lease has lapsed has lost its replica, and fails,
+// unless that replica has had no chance to renew it since the store was down.
 func (t *Record) status() (rawjson.Object, error) {
 	ending, err := t.store.Get(t.ctx, t.endingKey())
 	if err != nil || ending != nil {
@@ -127,6 +130,9 @@ func (t *Record) status() (rawjson.Object, error) {
 	running, err := t.store.Get(t.ctx, t.key)
 	if err != nil {
 		return nil, err
+	}
+	if running == nil && time.Since(t.store.LastFailure()) < 2*renewEvery {
+		return newStatus(mcp.TaskWorking, t.created), nil
 	}
 	if running == nil {
 		if err := t.end(Failed(ErrReplicaStopped).JSON()); err != nil {

@@ -72,15 +72,19 @@ func (t *Task) keepAlive(changed <-chan struct{}, cancel context.CancelCauseFunc
 			return
 		case <-changed:
 		case <-renew.C:
-			t.mu.Lock()
-			_ = t.save() // the lease outlasts a missed renewal
-			t.mu.Unlock()
+			_ = t.renew() // the lease outlasts a missed renewal
 		}
 		if ending, _ := t.store.Get(t.ctx, t.endingKey()); ending != nil {
 			cancel(errEnded)
 			return
 		}
 	}
+}
+
+func (t *Task) renew() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.save()
 }
 
 func (t *Task) save() error {
@@ -162,15 +166,18 @@ func (t *Task) removeQuestions(keys []string) {
 	_ = t.publish() // the next renewal tries again
 }
 
-// Finish stores the task's ending. It keeps trying for as long as a lease lasts, or until ctx ends.
+// Finish stores the task's ending. While the store is down it keeps trying, until the task expires or ctx ends.
 func (t *Task) Finish(ctx context.Context, callID string, ending rawjson.Object) error {
 	defer close(t.done)
-	for start := time.Now(); ; {
+	for refusals := 0; ; {
 		err := t.end(ending.JSON())
 		if err == nil {
 			return nil
 		}
-		stopped := time.Since(start) >= Lease || compose.Sleep(ctx, time.Second) != nil
+		if t.renew() == nil {
+			refusals++
+		}
+		stopped := refusals == maxRefusals || time.Since(t.created) >= ttl || compose.Sleep(ctx, time.Second) != nil
 		if stopped {
 			// A store that is full may still have room for this.
 			_ = t.end(Failed(mcp.Errorf(mcp.CodeInternal, "call %s ended, but its result could not be stored", callID)).JSON())

@@ -70,3 +70,61 @@ func TestTaskFailsOnceItsLeaseLapses(t *testing.T) {
 		expectStatus(t, record, mcp.TaskFailed)
 	})
 }
+
+// flaky is a store that can be down.
+type flaky struct {
+	state.Store
+	downUntil time.Time
+}
+
+func (f *flaky) failure() error {
+	if time.Now().Before(f.downUntil) {
+		return state.ErrUnavailable
+	}
+	return nil
+}
+
+func (f *flaky) LastFailure() time.Time { return f.downUntil }
+
+func (f *flaky) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	if err := f.failure(); err != nil {
+		return err
+	}
+	return f.Store.Set(ctx, key, value, ttl)
+}
+
+func (f *flaky) Claim(ctx context.Context, key string, value []byte, ttl time.Duration) (bool, error) {
+	if err := f.failure(); err != nil {
+		return false, err
+	}
+	return f.Store.Claim(ctx, key, value, ttl)
+}
+
+func TestTasksOutlastAnOutageOfTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &flaky{Store: state.NewMemory()}
+		owner := Owner{Keys: seal.New("key"), Store: store, Bus: state.NewBus(store)}
+		ctx, cancel := context.WithCancelCause(t.Context())
+		finished, _, _ := owner.Start(func(error) {})
+		running, _, _ := owner.Start(cancel)
+		abandoned, _, _ := owner.Start(cancel)
+		close(abandoned.done)
+		synctest.Wait()
+
+		const outage = 3*Lease + 1500*time.Millisecond
+		store.downUntil = time.Now().Add(outage)
+		go func() { _ = finished.Finish(ctx, "call", Completed(nil)) }()
+		time.Sleep(outage)
+		for _, task := range []*Task{finished, running, abandoned} {
+			expectStatus(t, owner.Find(task.ID), mcp.TaskWorking)
+		}
+		time.Sleep(Lease)
+		expectStatus(t, owner.Find(finished.ID), mcp.TaskCompleted)
+		expectStatus(t, owner.Find(running.ID), mcp.TaskWorking)
+		expectStatus(t, owner.Find(abandoned.ID), mcp.TaskFailed)
+		if ctx.Err() != nil {
+			t.Error("a call was cancelled")
+		}
+		_ = running.Finish(ctx, "call", Completed(nil))
+	})
+}
