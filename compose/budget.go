@@ -8,9 +8,11 @@ import (
 	"sync/atomic"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/share"
 )
 
-// ErrOverloaded means that the process holds as many bytes as limits.buffers allows.
+// ErrOverloaded means that the process holds as many bytes as limits.buffers allows, or the caller or
+// the server its share of them.
 var ErrOverloaded = errors.New("too many bytes are in flight (limits.buffers)")
 
 // LimitError means that a call went past one of its limits. No step may continue past it.
@@ -24,13 +26,22 @@ func (e *LimitError) Error() string { return fmt.Sprintf("past the limit %s (%v)
 // Budget is what one call may still use, with its nested tools, retries and redirects.
 type Budget struct {
 	Limits *config.Limits
-	// InFlight, where set, counts the bytes that all calls hold together.
-	InFlight *atomic.Int64
+	// Shares, where set, holds the call to its Caller's share of the process and, with ByServer, to its servers'.
+	Shares   *Shares
+	Caller   share.Holder
+	ByServer bool
 
-	requests, bytes, held atomic.Int64
-	released              atomic.Bool
-	makeSlots             sync.Once
-	slots                 chan struct{}
+	requests, bytes atomic.Int64
+	makeSlots       sync.Once
+	slots           chan struct{}
+
+	mu sync.Mutex
+	// visits counts the call's requests in flight by their server, and server is the first.
+	visits map[string]int
+	server share.Holder
+	// held is what Take has counted against the caller, and heldAtServer what counts against server.
+	held, heldAtServer int64
+	released           bool
 }
 
 // BeginRequest counts one upstream request, and waits while the call has as many in flight as it
@@ -56,24 +67,25 @@ func (b *Budget) Take(bytes int) error {
 	if b.bytes.Add(int64(bytes)) > int64(b.Limits.CallBytes) {
 		return &LimitError{"call_bytes", b.Limits.CallBytes}
 	}
-	if b.InFlight == nil {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.Shares == nil || b.released { // a reader that outlived its call must not keep the bytes for ever
 		return nil
 	}
-	if b.InFlight.Add(int64(bytes)) > int64(b.Limits.Buffers) {
-		b.InFlight.Add(-int64(bytes))
+	if !b.Shares.Bytes.Take(int64(bytes), int64(b.Limits.Buffers), share.Total, b.Caller, b.server) {
 		return ErrOverloaded
 	}
-	b.held.Add(int64(bytes))
-	if b.released.Load() {
-		b.Release() // a reader that outlived its call must not keep the bytes for ever
-	}
+	b.held, b.heldAtServer = b.held+int64(bytes), b.heldAtServer+int64(bytes)
 	return nil
 }
 
 // Release returns the call's bytes to the process once it has ended.
 func (b *Budget) Release() {
-	b.released.Store(true)
-	if b.InFlight != nil {
-		b.InFlight.Add(-b.held.Swap(0))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.Shares != nil && !b.released {
+		b.Shares.Bytes.Return(b.held, share.Total, b.Caller)
+		b.Shares.Bytes.Return(b.heldAtServer, b.server)
 	}
+	b.released = true
 }

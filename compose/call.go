@@ -21,8 +21,6 @@ type Call struct {
 	Budget  Budget
 	Memory  Memory
 	Clock   Clock
-	// Shares, where set, holds the call to its servers' shares of limits.calls.
-	Shares *Shares
 	// TraceContext is the trace headers that each upstream request carries.
 	TraceContext http.Header
 	// Trace, where set, is told of everything that the call does. It must be safe for concurrent use.
@@ -36,18 +34,19 @@ type Call struct {
 	// StandIn, where a command sets it, decides at once what would wait for an approver.
 	StandIn *StandIn
 
-	parking Parking
-	audit   func(*Request, Decision) error
-	onStep  func(StepCall)
-	onEnd   []func(*Request, Ending)
-	// servers counts the call's requests in flight by their server. Shares.mu guards it.
-	servers     counts
+	parking     Parking
+	audit       func(*Request, Decision) error
+	onStep      func(StepCall)
+	onEnd       []func(*Request, Ending)
 	lastRefusal atomic.Pointer[Refusal]
 	// explaining has a filter that hides a component say why.
 	explaining bool
 	// offering is held while the client is shown a link.
 	offering sync.Mutex
 }
+
+// hasSent reports whether an upstream may have had a request of the call's, in this round or an earlier one.
+func (c *Call) hasSent() bool { return c.Budget.requests.Load() > 0 || len(c.Memory.Notes()) > 0 }
 
 // StandIn is an approver's answer, as a command or a test case gives it.
 type StandIn struct {

@@ -100,17 +100,17 @@ func (p *pipeline) inspect() error {
 	return p.request.inspect(p.route.Component)
 }
 
-// takeShare counts the call against the component's server, so that a slow one cannot hold every call.
+// takeShare counts the call against the component's server, so that a slow one cannot hold every call or byte.
 func (p *pipeline) takeShare() error {
 	if p.route.Component.Forwards {
 		return nil
 	}
-	return p.request.Shares.enter(p.request.Call, p.route.Component.Origin)
+	return p.request.Budget.enter(p.route.Component.Origin, len(p.request.Args))
 }
 
 func (p *pipeline) returnShare() {
 	if !p.route.Component.Forwards {
-		p.request.Shares.leave(p.request.Call, p.route.Component.Origin)
+		p.request.Budget.leave(p.route.Component.Origin)
 	}
 }
 
@@ -274,7 +274,7 @@ func (p *pipeline) filterOutbound(ctx context.Context, result *Result, err error
 		result, renamed = renameResult(p.route.Hops[renamed:u.hop], result), u.hop
 		u.Result, u.Err = result, err
 		if refusal := u.Filter.After(ctx, u); refusal != nil {
-			u.Result, u.Err = nil, refusal
+			u.Result, u.Err = nil, p.explainWithheld(refusal)
 		}
 		result, err = u.Result, u.Err
 	}
@@ -282,6 +282,14 @@ func (p *pipeline) filterOutbound(ctx context.Context, result *Result, err error
 		return nil, err
 	}
 	return renameResult(p.route.Hops[renamed:], result), nil
+}
+
+// explainWithheld keeps a caller from taking a refusal on the way out to mean that nothing was done.
+func (p *pipeline) explainWithheld(refusal error) error {
+	if r := &p.request; r.Op != OpCall || p.route.Component.ReadOnly() || r.Budget.requests.Load() == 0 {
+		return refusal
+	}
+	return fmt.Errorf("%w\nThe call was made and only its result is withheld, so perhaps written: %s", refusal, p.route.Component.Name)
 }
 
 // fit has the tightest budget shorten the result. It comes after every filter, wherever it stands

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,6 +16,7 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/secret"
+	"github.com/attache-mcp/attache/internal/share"
 )
 
 type journal []string
@@ -122,7 +122,7 @@ func TestAStepIsHeldToItsServersShare(t *testing.T) {
 	var shares compose.Shares
 	call := func(tool string) compose.Reply {
 		r := &compose.Request{Call: snapshot.NewCall(&compose.Caller{}), Client: compose.Mute{}, Key: tool}
-		r.Shares = &shares
+		r.Budget.Shares, r.Budget.ByServer = &shares, true
 		if err := shares.Begin("", r.Budget.Limits); err != nil {
 			t.Fatal(err)
 		}
@@ -150,7 +150,7 @@ func TestAStepIsHeldToItsServersShare(t *testing.T) {
 	snapshot = composetest.SnapshotOf(root)
 	snapshot.Endpoint.Limits.Calls = 8
 	composetest.Expect(t, composetest.Said(call("wait")), "root other {}")
-	composetest.Expect(t, fmt.Sprint(shares.Calls()), "0")
+	composetest.Expect(t, fmt.Sprint(shares.Calls.Held(share.Total)), "0")
 }
 
 func TestAFilterOfWholeListsHidesFromCallsWhatItHidesFromLists(t *testing.T) {
@@ -204,12 +204,12 @@ func TestReply(t *testing.T) {
 }
 
 func TestBudgetSharesTheBuffersOfTheProcess(t *testing.T) {
-	limits, inFlight := &config.Limits{CallBytes: 10, Buffers: 15}, &atomic.Int64{}
-	first, second := &compose.Budget{Limits: limits, InFlight: inFlight}, &compose.Budget{Limits: limits, InFlight: inFlight}
+	limits, shares := &config.Limits{CallBytes: 10, Buffers: 15}, &compose.Shares{}
+	first, second := &compose.Budget{Limits: limits, Shares: shares}, &compose.Budget{Limits: limits, Shares: shares}
 	composetest.Expect(t, fmt.Sprint(first.Take(10), first.Take(1)), "<nil> past the limit call_bytes (10B)")
 	composetest.Expect(t, fmt.Sprint(second.Take(5), errors.Is(second.Take(1), compose.ErrOverloaded)), "<nil> true")
 	first.Release()
-	composetest.Expect(t, fmt.Sprint(inFlight.Load()), "5")
+	composetest.Expect(t, fmt.Sprint(shares.Bytes.Held(share.Total)), "5")
 	second.Release()
-	composetest.Expect(t, fmt.Sprint(second.Take(1), inFlight.Load()), "<nil> 0")
+	composetest.Expect(t, fmt.Sprint(second.Take(1), shares.Bytes.Held(share.Total)), "<nil> 0")
 }

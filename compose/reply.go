@@ -18,7 +18,7 @@ type Reply struct {
 	Outcome Outcome
 	// Refusal is set where the request was refused. Its kind may call for an HTTP status.
 	Refusal *Refusal
-	// Overloaded asks for a 503: the call failed for want of room, through no fault of its own.
+	// Overloaded asks for a 503: the request failed for want of room, and repeating it would repeat no write.
 	Overloaded bool
 }
 
@@ -34,9 +34,8 @@ func (r *Request) Reply(result *Result, err error) Reply {
 	if err == nil {
 		cause = result.Cause
 	}
-	// A step that finds its server busy fails its workflow with a result, which says what was written.
 	_, busy := errors.AsType[*ShareError](err)
-	reply := Reply{Outcome: outcomeOf(cause), Overloaded: busy || errors.Is(cause, ErrOverloaded)}
+	reply := Reply{Outcome: outcomeOf(cause), Overloaded: (busy || errors.Is(cause, ErrOverloaded)) && (r.Op != OpCall || !r.hasSent())}
 	if err != nil {
 		reply.Refusal, _ = errors.AsType[*Refusal](err)
 		if failure := r.protocolError(err, reply.Refusal); failure != nil {

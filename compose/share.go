@@ -1,101 +1,102 @@
 package compose
 
 import (
+	"context"
 	"fmt"
-	"sync"
+	"runtime"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/share"
 )
 
-// Shares divides limits.calls among callers and servers, across snapshots. The zero value is ready.
+// Shares is what the calls of one process divide among them, across snapshots. The zero value is ready.
 type Shares struct {
-	mu                   sync.Mutex
-	calls                int
-	perCaller, perServer counts
+	// Calls counts against limits.calls, and Bytes against limits.buffers.
+	Calls, Bytes share.Pool
+	processors   share.Pool
 }
 
-// counts holds no zeros, so that it is no larger than what is in flight.
-type counts map[string]int
-
-func (c *counts) add(key string, delta int) int {
-	if *c == nil {
-		*c = counts{}
-	}
-	count := (*c)[key] + delta
-	(*c)[key] = count
-	if count == 0 {
-		delete(*c, key)
-	}
-	return count
-}
-
-// ShareError means that a server already has its share of the calls in flight.
+// ShareError means that a server already has its share of a limit.
 type ShareError struct {
-	Server string
-	Calls  int
+	Server, Limit string
+	Value         any
 }
 
 func (e *ShareError) Error() string {
-	return fmt.Sprintf("server %q has its share of the limit calls (%d)", e.Server, e.Calls)
+	return fmt.Sprintf("server %q has its share of the limit %s (%v)", e.Server, e.Limit, e.Value)
 }
 
 // Begin counts a client's call against the limits. Unless it fails, End must follow.
 func (s *Shares) Begin(caller string, limits *config.Limits) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.calls >= limits.Calls:
+	if !s.Calls.Take(1, int64(limits.Calls), share.Total) {
 		return &LimitError{Limit: "calls", Value: limits.Calls}
-	case caller != "" && s.perCaller[caller] >= limits.CallsPerCaller:
+	}
+	// The file says what a caller's share of these is.
+	holder := share.Caller(caller)
+	s.Calls.Add(1, 0, holder)
+	if s.Calls.Held(holder) > int64(limits.CallsPerCaller) {
+		s.End(caller)
 		return &LimitError{Limit: "calls_per_caller", Value: limits.CallsPerCaller}
 	}
-	s.calls++
-	s.perCaller.add(caller, 1)
 	return nil
 }
 
 // End gives back what Begin took.
-func (s *Shares) End(caller string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.calls--
-	s.perCaller.add(caller, -1)
-}
+func (s *Shares) End(caller string) { s.Calls.Return(1, share.Total, share.Caller(caller)) }
 
-// Calls returns how many calls are in flight.
-func (s *Shares) Calls() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.calls
-}
+// LargeInput is the size from which reading a value is worth a turn on a processor.
+const LargeInput = 32 << 10
 
-// enter refuses a call whose server already has three quarters of the calls that the others leave.
-// A call counts once against a server, however many of its steps are there.
-func (s *Shares) enter(call *Call, server string) error {
+// Compute waits for a turn on a processor, for work that can run long without waiting. Go shares the
+// processors out by goroutine, which favours whoever has most. The work must not call Compute again.
+func (s *Shares) Compute(ctx context.Context, caller, server share.Holder) (done func(), err error) {
 	if s == nil {
+		return func() {}, nil
+	}
+	if err := s.processors.Wait(ctx, int64(max(2, runtime.GOMAXPROCS(0))), share.Total, caller, server); err != nil {
+		return nil, err
+	}
+	return func() { s.processors.Return(1, share.Total, caller, server) }, nil
+}
+
+// Compute is Shares.Compute for the budget's call.
+func (b *Budget) Compute(ctx context.Context) (done func(), err error) {
+	b.mu.Lock()
+	server := b.server
+	b.mu.Unlock()
+	return b.Shares.Compute(ctx, b.Caller, server)
+}
+
+// enter counts the call against a server: once, however many of its steps are there. The first
+// server is also charged the arguments, which the request holds, and every byte from here on.
+func (b *Budget) enter(server string, arguments int) error {
+	if !b.ByServer {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if call.servers[server] == 0 {
-		limit := call.Budget.Limits.Calls
-		if held, free := s.perServer[server], limit-s.calls+1; held > 0 && held >= 3*free {
-			return &ShareError{server, limit}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	holder := share.Server(server)
+	if b.visits == nil {
+		if !b.Shares.Bytes.Take(int64(arguments), int64(b.Limits.Buffers), holder) {
+			return &ShareError{server, "buffers", b.Limits.Buffers}
 		}
-		s.perServer.add(server, 1)
+		b.visits, b.server, b.heldAtServer = map[string]int{}, holder, int64(arguments)
 	}
-	call.servers.add(server, 1)
+	if b.visits[server] == 0 && !b.Shares.Calls.Take(1, int64(b.Limits.Calls), holder) {
+		return &ShareError{server, "calls", b.Limits.Calls}
+	}
+	b.visits[server]++
 	return nil
 }
 
-func (s *Shares) leave(call *Call, server string) {
-	if s == nil {
+func (b *Budget) leave(server string) {
+	if !b.ByServer {
 		return
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	left := call.servers.add(server, -1)
-	if left == 0 {
-		s.perServer.add(server, -1)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.visits[server]--
+	if b.visits[server] == 0 {
+		b.Shares.Calls.Return(1, share.Server(server))
 	}
 }

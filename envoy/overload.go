@@ -21,10 +21,10 @@ const (
 	// Envoy's heap may hold its own needs, the open requests, and limits.buffers of unread replies.
 	baseHeap, heapPerRequest = 256 << 20, 64 << 10
 	heapMonitor              = "envoy.resource_monitors.fixed_heap"
-	// From the first of these shares of that heap, Envoy waits less and less for clients that do
-	// not read. At the second it waits only shortestWait, and takes no new request.
-	heapTight, heapFull = 0.8, 0.95
-	shortestWait        = time.Second
+	// From the first of these shares of that heap, Envoy waits less and less for clients that do not
+	// read, and at the second only shortestWait. That frees memory before the third, where it refuses everyone.
+	heapTight, heapShort, heapFull = 0.4, 0.5, 0.95
+	shortestWait                   = time.Second
 
 	// unreadTimeout is how long a client may leave a reply waiting while memory is plentiful.
 	unreadTimeout = time.Minute
@@ -48,7 +48,7 @@ func (c *Config) overloadManager() *overloadv3.OverloadManager {
 	manager.BufferFactoryConfig = &overloadv3.BufferFactoryConfig{MinimumAccountToTrackPowerOfTwo: 20}
 
 	tight := []*overloadv3.Trigger{{Name: heapMonitor, TriggerOneof: &overloadv3.Trigger_Scaled{
-		Scaled: &overloadv3.ScaledTrigger{ScalingThreshold: heapTight, SaturationThreshold: heapFull},
+		Scaled: &overloadv3.ScaledTrigger{ScalingThreshold: heapTight, SaturationThreshold: heapShort},
 	}}}
 	full := []*overloadv3.Trigger{{Name: heapMonitor, TriggerOneof: &overloadv3.Trigger_Threshold{
 		Threshold: &overloadv3.ThresholdTrigger{Value: heapFull},

@@ -72,7 +72,7 @@ func (s *shaper) shape(ctx context.Context, u *compose.Use, body jsontext.Value)
 	if s.template != nil {
 		return s.template.Eval(ctx, &template.Vars{Request: u.Request, Args: u.Args, Response: response, Steps: steps})
 	}
-	return s.script.Run(ctx, rawjson.Object{
+	return s.script.Run(ctx, u.Request.Caller, rawjson.Object{
 		{Key: "args", Value: u.Args},
 		{Key: "response", Value: response.JSON()},
 		{Key: "steps", Value: steps.JSON()},

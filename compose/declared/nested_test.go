@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/share"
 )
 
 func TestToolSteps(t *testing.T) {
@@ -96,9 +96,9 @@ func TestFullBuffersAreNotContinuedPast(t *testing.T) {
 	t.Parallel()
 	f := serve(t, nested+"endpoint: {limits: {buffers: 64MiB}}")
 	ctx, r := f.request(t, compose.OpCall, compose.Tool, "t", `{"outer":[1],"inner":[1]}`)
-	r.Budget.InFlight = new(atomic.Int64)
-	r.Budget.InFlight.Store(64 << 20)
-	if got := f.invoke(ctx, r); !got.Overloaded {
+	r.Budget.Shares = new(compose.Shares)
+	r.Budget.Shares.Bytes.Add(64<<20, 0, share.Total)
+	if got := f.invoke(ctx, r); got.Overloaded || !strings.Contains(got.text(), "limits.buffers") {
 		t.Error(got)
 	}
 }

@@ -111,7 +111,7 @@ func (w *work) shape(ctx context.Context, vars template.Vars, run *steps.Run) (j
 		vars.Steps = run.Values(w.template.Reads())
 		return w.template.Eval(ctx, &vars)
 	}
-	return w.script.Run(ctx, rawjson.Object{
+	return w.script.Run(ctx, vars.Request.Caller, rawjson.Object{
 		{Key: "args", Value: objectOrEmpty(vars.Request.Args)},
 		{Key: "params", Value: objectOrEmpty(vars.Params)},
 		{Key: "steps", Value: run.Values(template.Reads{AllSteps: true}).JSON()},

@@ -62,7 +62,12 @@ func (s *Schema) Input(use Use) *Input {
 }
 
 // Prepare returns a call's arguments fitted and with their defaults, or refuses them as invalid.
-func (in *Input) Prepare(_ context.Context, r *compose.Request) (jsontext.Value, error) {
+func (in *Input) Prepare(ctx context.Context, r *compose.Request) (jsontext.Value, error) {
+	done, err := in.awaitTurn(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	args, err := in.read(r.Args)
 	if err == nil && in.use.FillDefaults {
 		if args, err = in.schema.FillDefaults(args); err != nil {
@@ -82,10 +87,23 @@ func PrepareProxied(definition jsontext.Value, strict bool) func(context.Context
 		compiled, _ := compile(rawjson.Get(definition, "inputSchema"))
 		return compiled.Input(Use{Strict: strict, ReadsAll: true})
 	})
-	return func(_ context.Context, r *compose.Request) (jsontext.Value, error) {
+	return func(ctx context.Context, r *compose.Request) (jsontext.Value, error) {
+		done, err := input().awaitTurn(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
 		args, err := input().read(r.Args)
 		return args, invalid(err)
 	}
+}
+
+// awaitTurn has arguments that may be costly to check take turns with other callers' work.
+func (in *Input) awaitTurn(ctx context.Context, r *compose.Request) (done func(), err error) {
+	if r.Call != nil && (len(r.Args) >= compose.LargeInput || in.schema.Known() && in.schema.backtracks) {
+		return r.Budget.Compute(ctx)
+	}
+	return func() {}, nil
 }
 
 func invalid(err error) error {

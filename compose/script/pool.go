@@ -7,12 +7,14 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/attache-mcp/attache/internal/share"
 )
 
-// Pool runs scripts in worker processes, which it starts as they are needed: one for each CPU,
-// and at least two. One pool serves every snapshot.
+// Pool runs scripts in worker processes, which it starts as they are needed: up to two for each CPU, so
+// that one caller's share of them can use every CPU. One pool serves every snapshot.
 type Pool struct {
-	slots chan struct{}
+	busy share.Pool
 	// sandboxes are the workers for callers' code, which share nothing with those for scripts.
 	sandboxes sandboxes
 
@@ -22,9 +24,7 @@ type Pool struct {
 }
 
 // NewPool returns a pool with no workers yet. The program must call RunWorkerIfAsked.
-func NewPool() *Pool {
-	return &Pool{slots: make(chan struct{}, max(2, runtime.GOMAXPROCS(0)))}
-}
+func NewPool() *Pool { return &Pool{} }
 
 // Close ends the idle workers now, and the others as their scripts end.
 func (p *Pool) Close() error {
@@ -39,13 +39,12 @@ func (p *Pool) Close() error {
 	return nil
 }
 
-func (p *Pool) run(ctx context.Context, script *Script, input jsontext.Value) (jsontext.Value, error) {
-	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+func (p *Pool) run(ctx context.Context, script *Script, caller string, input jsontext.Value) (jsontext.Value, error) {
+	holders := []share.Holder{share.Total, share.Caller(caller), share.Server(script.server)}
+	if err := p.busy.Wait(ctx, int64(2*runtime.GOMAXPROCS(0)), holders...); err != nil {
+		return nil, err
 	}
+	defer p.busy.Return(1, holders...)
 	for {
 		worker, reused, err := p.take(ctx)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/share"
 )
 
 // workerOf runs some code for a caller, and returns the process that ran it.
@@ -90,17 +91,14 @@ func TestACallerLeavesWorkersForOthers(t *testing.T) {
 				go func() { _ = pool.enter(ctx, caller, 32) }()
 			}
 			synctest.Wait()
-			pool.mu.Lock()
-			defer pool.mu.Unlock()
-			if got := pool.byCaller[caller]; got != want {
+			if got := int(pool.busy.Held(share.Caller(caller))); got != want {
 				t.Errorf("%q has %d runs, want %d", caller, got, want)
 			}
 		}
-		ask("ann", 100, 8)
+		ask("ann", 100, 16)
 		pool.leave("ann", nil)
-		ask("ann", 0, 8)
-		ask("bob", 100, 6)
+		ask("ann", 0, 16)
+		ask("bob", 100, 8)
 		ask("cy", 1, 1)
-		ask("", 100, 17)
 	})
 }

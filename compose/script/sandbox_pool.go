@@ -10,6 +10,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/share"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -22,12 +23,9 @@ const (
 
 // sandboxes are confined workers. A run has one to itself, so that waiting or spinning holds up no other.
 type sandboxes struct {
+	busy share.Pool
+
 	mu sync.Mutex
-	// busy counts the runs, and byCaller those of each caller who has any.
-	busy     int
-	byCaller map[string]int
-	// freed, where anyone waits, is closed when a run ends.
-	freed chan struct{}
 	// idle has the one that was used last at its end.
 	idle   []*sandbox
 	closed bool
@@ -54,31 +52,9 @@ func ownerOf(caller *compose.Caller, limits *config.Limits) string {
 	return state.Digest(string(joined))
 }
 
-// enter waits for a run's turn. A caller may have a third as many as are still free, which leaves
-// room for those who have none. Anonymous callers cannot be told apart, so they may have them all.
+// enter waits for a run's turn.
 func (s *sandboxes) enter(ctx context.Context, caller string, limit int) error {
-	for {
-		s.mu.Lock()
-		if free := limit - s.busy; free > 0 && (caller == "" || 3*s.byCaller[caller] < free) {
-			if s.byCaller == nil {
-				s.byCaller = map[string]int{}
-			}
-			s.busy++
-			s.byCaller[caller]++
-			s.mu.Unlock()
-			return nil
-		}
-		if s.freed == nil {
-			s.freed = make(chan struct{})
-		}
-		freed := s.freed
-		s.mu.Unlock()
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
+	return s.busy.Wait(ctx, int64(limit), share.Total, share.Caller(caller))
 }
 
 // leave ends a turn, and keeps its sandbox, which may be nil, unless that has been stopped.
@@ -89,16 +65,8 @@ func (s *sandboxes) leave(caller string, used *sandbox) {
 		s.idle = append(s.idle, used)
 		used.expiry = time.AfterFunc(idleTime, func() { s.remove(func(idle *sandbox) bool { return idle == used }).end() })
 	}
-	s.busy--
-	s.byCaller[caller]--
-	if s.byCaller[caller] == 0 {
-		delete(s.byCaller, caller)
-	}
-	if s.freed != nil {
-		close(s.freed)
-		s.freed = nil
-	}
 	s.mu.Unlock()
+	s.busy.Return(1, share.Total, share.Caller(caller))
 	if !keep {
 		used.end()
 	}
@@ -141,7 +109,9 @@ func (s *sandboxes) take(ctx context.Context, owner string, limits *config.Limit
 		return own, nil
 	}
 	own.end()
-	s.remove(func(idle *sandbox) bool { return idle == s.idle[0] && s.busy+len(s.idle) > limits.CodeWorkers }).end()
+	s.remove(func(idle *sandbox) bool {
+		return idle == s.idle[0] && int(s.busy.Held(share.Total))+len(s.idle) > limits.CodeWorkers
+	}).end()
 	worker, err := startProcess(ctx, sandboxArgument, strconv.FormatInt(int64(limits.CodeMemory), 10))
 	if err != nil {
 		return nil, err

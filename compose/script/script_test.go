@@ -84,7 +84,7 @@ func TestValues(t *testing.T) {
 		`lua return {"a", ["1"] = "b"}`:                        `!no JSON form`,
 		`lua local function f() return 1 + f() end return f()`: `!overflow`,
 	} {
-		got, err := f.script(text).Run(t.Context(), input)
+		got, err := f.script(text).Run(t.Context(), &compose.Caller{}, input)
 		if fragment, fails := strings.CutPrefix(want, "!"); fails {
 			if err == nil || !strings.Contains(err.Error(), fragment) || len(err.Error()) > 2*maxErrorLength {
 				t.Errorf("%s = %s, %.200v; want an error with %q", text, got, err, fragment)
@@ -104,7 +104,7 @@ func TestAnyValuePassesThroughUnchanged(t *testing.T) {
 			script, random := f.script(text), rand.New(rand.NewPCG(uint64(seed), 5))
 			for range 150 {
 				value := rawjsontest.Value(random, 4)
-				if got, err := script.Run(t.Context(), value); string(got) != string(value) {
+				if got, err := script.Run(t.Context(), &compose.Caller{}, value); string(got) != string(value) {
 					t.Errorf("%s of %s = %s, %v", text, value, got, err)
 				}
 			}
@@ -139,7 +139,7 @@ func TestNothingOutlastsACall(t *testing.T) {
 		`lua n = (n or string.n or 0) + 1 string.n = n return n`,
 	} {
 		for range 2 {
-			if got, err := f.script(text).Run(t.Context(), jsontext.Value("{}")); string(got) != "1" {
+			if got, err := f.script(text).Run(t.Context(), &compose.Caller{}, jsontext.Value("{}")); string(got) != "1" {
 				t.Errorf("%s = %s, %v", text, got, err)
 			}
 		}
@@ -167,7 +167,7 @@ func TestLimitsFailOnlyTheirOwnCall(t *testing.T) {
 		if want == "script_time" {
 			limits.ScriptTime = 50 * time.Millisecond
 		}
-		_, err := f.script(text).Run(t.Context(), jsontext.Value("{}"))
+		_, err := f.script(text).Run(t.Context(), &compose.Caller{}, jsontext.Value("{}"))
 		if limit, ok := errors.AsType[*compose.LimitError](err); !ok || limit.Limit != want {
 			t.Errorf("%s: got %v; want the limit %s", text, err, want)
 		}
@@ -177,7 +177,7 @@ func TestLimitsFailOnlyTheirOwnCall(t *testing.T) {
 
 func (f fixture) mustWork(t *testing.T) {
 	t.Helper()
-	if got, err := f.script("js ctx + 1").Run(t.Context(), jsontext.Value("1")); string(got) != "2" {
+	if got, err := f.script("js ctx + 1").Run(t.Context(), &compose.Caller{}, jsontext.Value("1")); string(got) != "2" {
 		t.Fatalf("the next call gave %s, %v", got, err)
 	}
 }
@@ -192,7 +192,7 @@ func TestAWorkerEnds(t *testing.T) {
 		"with a cancelled call": func(*process) {
 			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 			defer cancel()
-			if _, err := endless.Run(ctx, nil); !errors.Is(err, context.DeadlineExceeded) {
+			if _, err := endless.Run(ctx, &compose.Caller{}, nil); !errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("the call gave %v", err)
 			}
 		},
@@ -220,7 +220,7 @@ func BenchmarkShape1KB(b *testing.B) {
 		script := f.script(text)
 		b.Run(engines[script.language].name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := script.Run(b.Context(), input); err != nil {
+				if _, err := script.Run(b.Context(), &compose.Caller{}, input); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -238,7 +238,7 @@ func TestJustWithinTheLimits(t *testing.T) {
 		`js "x".repeat(998)`: "", `js "x".repeat(999)`: "limit response",
 		`js new ArrayBuffer(48 * 2 ** 20).byteLength`: "", `js new ArrayBuffer(72 * 2 ** 20).byteLength`: "limit script_memory",
 	} {
-		_, err := f.script(text).Run(t.Context(), jsontext.Value("{}"))
+		_, err := f.script(text).Run(t.Context(), &compose.Caller{}, jsontext.Value("{}"))
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}

@@ -119,6 +119,13 @@ func (e *expression) evalCEL(ctx context.Context, vars *Vars) (jsontext.Value, e
 }
 
 func (e *expression) run(ctx context.Context, vars *Vars) (value ref.Val, err error) {
+	if call := vars.call(); call != nil && (e.program.loops || vars.isLarge()) {
+		done, err := call.Budget.Compute(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+	}
 	roots := &activation{ctx: ctx, vars: vars, expression: e}
 	if e.program.loops {
 		value, _, err = e.program.ContextEval(ctx, roots)

@@ -83,6 +83,11 @@ func (v *Vars) call() *compose.Call {
 	return v.Request.Call
 }
 
+// isLarge reports whether a caller has made an expression costly by what they sent or fetched.
+func (v *Vars) isLarge() bool {
+	return max(len(v.Request.Args), len(v.Args), len(v.Result)) >= compose.LargeInput
+}
+
 func (v *Vars) caller() *compose.Caller {
 	if call := v.call(); call != nil && call.Caller != nil {
 		return call.Caller

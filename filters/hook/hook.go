@@ -113,7 +113,7 @@ func describe(u *compose.Use) rawjson.Object {
 // run runs the script and acts on its assigns and its deny. It returns the value under changes,
 // the one other key that this event lets it return.
 func (h *hook) run(ctx context.Context, caller *compose.Caller, server string, event rawjson.Object, changes string) (changed jsontext.Value, err error) {
-	returned, err := h.script.Run(ctx, append(event,
+	returned, err := h.script.Run(ctx, caller, append(event,
 		rawjson.Member{Key: "principal", Value: caller.Principal()},
 		rawjson.Member{Key: "server", Value: rawjson.String(server)},
 		rawjson.Member{Key: "assigns", Value: caller.Assigns()},

@@ -39,7 +39,7 @@ func TestPolicy(t *testing.T) {
 			Filters: []string{`policy: {event: after_call, when: "!has(result.isError)", cel: "args.amount == 2 && mcp.result.content[0].text.contains('2')"}`, filtertest.Double},
 			Steps: []filtertest.Step{
 				{"ann", `call refund {"amount":1}`, `{"amount":2}`},
-				{"ann", `call refund {"amount":2}`, "failed: refused by policy: the result is not allowed"},
+				{"ann", `call refund {"amount":2}`, "failed: refused by policy: the result is not allowed\nThe call was made and only its result is withheld, so perhaps written: refund"},
 				{"ann", "call fail", "failed: …500…"},
 			},
 		},

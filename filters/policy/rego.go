@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,19 +9,14 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/open-policy-agent/opa/v1/ast"
-	"github.com/open-policy-agent/opa/v1/rego"
-	"github.com/open-policy-agent/opa/v1/topdown"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/compose/script"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
-
-// withheld are the built-ins that reach the network, past the egress rules, or the environment.
-// The two for JSON Schema follow a $ref to a file or a URL.
-var withheld = []string{"http.send", "net.lookup_ip_addr", "opa.runtime", "json.match_schema", "json.verify_schema"}
 
 var inputKeys = []string{"args", "result", "principal", "tool", "server", "mcp"}
 
@@ -34,18 +28,13 @@ type module struct {
 }
 
 type regoTest struct {
-	query  rego.PreparedEvalQuery
-	limits *config.Limits
+	script *script.Script
 	// reads is the parts of input that the module names. An empty one is all of it.
 	reads []string
 }
 
 func compileRego(r *rule.Rule, m module, roots template.Roots) test {
-	capabilities := ast.CapabilitiesForThisVersion()
-	capabilities.AllowNet = []string{}
-	capabilities.Builtins = slices.DeleteFunc(capabilities.Builtins, func(b *ast.Builtin) bool { return slices.Contains(withheld, b.Name) })
-
-	parsed, err := ast.ParseModuleWithOpts("policy.rego", strings.TrimPrefix(m.source, "\ufeff"), ast.ParserOptions{Capabilities: capabilities})
+	parsed, err := script.ParseRego(m.source)
 	if err != nil {
 		m.report(r, err)
 		return nil
@@ -54,7 +43,7 @@ func compileRego(r *rule.Rule, m module, roots template.Roots) test {
 		r.Errorf(m.pos, "the Rego module has no rule named allow")
 		return nil
 	}
-	t, paths := &regoTest{limits: r.Env.Limits()}, inputPaths(parsed)
+	t, paths := &regoTest{}, inputPaths(parsed)
 	for _, path := range paths {
 		if len(path) > 0 && !slices.Contains(inputKeys, path[0]) {
 			r.Errorf(m.pos, "input.%s does not exist: expected one of %s%s", path[0], strings.Join(inputKeys, ", "), config.Suggest(path[0], inputKeys))
@@ -63,10 +52,7 @@ func compileRego(r *rule.Rule, m module, roots template.Roots) test {
 	}
 	r.Reads(m.pos, paths, roots)
 
-	t.query, err = rego.New(
-		rego.Query(parsed.Package.Path.String()+".allow"), rego.ParsedModule(parsed),
-		rego.Capabilities(capabilities), rego.StrictBuiltinErrors(true),
-	).PrepareForEval(context.Background())
+	t.script, err = r.Scripts.CompileRego(r.Env, m.source)
 	if err != nil {
 		m.report(r, err)
 	}
@@ -81,7 +67,7 @@ func (m module) report(r *rule.Rule, err error) {
 	}
 	for _, fault := range faults {
 		pos, message := m.pos, fault.Message
-		if name, ok := strings.CutPrefix(message, "undefined function "); ok && slices.Contains(withheld, name) {
+		if name, ok := strings.CutPrefix(message, "undefined function "); ok && slices.Contains(script.WithheldFromRego, name) {
 			message = name + " is not available: a policy cannot reach the network, files or the environment"
 		}
 		if at := fault.Location; at != nil && m.path != "" {
@@ -119,27 +105,21 @@ func (t *regoTest) eval(ctx context.Context, vars *template.Vars) (bool, error) 
 	if err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, t.limits.ScriptTime)
-	defer cancel()
-	results, err := t.query.Eval(ctx, rego.EvalParsedInput(input))
-	failure, failed := errors.AsType[*topdown.Error](err)
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return false, &compose.LimitError{Limit: "script_time", Value: t.limits.ScriptTime}
-	case failed:
-		return false, fmt.Errorf("%.300s", vars.Request.Secrets.Hide(failure.Message))
-	case err != nil || len(results) == 0: // an undefined allow is Rego's usual way to say no
-		return false, err
+	allow, err := t.script.Run(ctx, vars.Request.Caller, input)
+	if limit, ok := errors.AsType[*compose.LimitError](err); ok {
+		return false, limit
 	}
-	allow, ok := results[0].Expressions[0].Value.(bool)
-	if !ok {
+	switch {
+	case err != nil:
+		return false, fmt.Errorf("%.300s", vars.Request.Secrets.Hide(errors.Unwrap(err).Error()))
+	case allow != nil && allow.Kind() != 't' && allow.Kind() != 'f': // an undefined allow is Rego's usual way to say no
 		return false, errors.New("allow is neither true nor false")
 	}
-	return allow, nil
+	return allow.Kind() == 't', nil
 }
 
 // input holds only what the module may read, since OPA decodes all that it is given.
-func (t *regoTest) input(ctx context.Context, vars *template.Vars) (ast.Value, error) {
+func (t *regoTest) input(ctx context.Context, vars *template.Vars) (jsontext.Value, error) {
 	input := rawjson.Object{{Key: "tool", Value: rawjson.String(vars.Tool)}, {Key: "server", Value: rawjson.String(vars.Server)}}
 	for key, value := range map[string]jsontext.Value{"args": vars.Args, "result": vars.Result, "principal": vars.Request.Caller.Principal()} {
 		if t.mayRead(key) {
@@ -153,7 +133,7 @@ func (t *regoTest) input(ctx context.Context, vars *template.Vars) (ast.Value, e
 		}
 		input = input.With("mcp", document)
 	}
-	return ast.ValueFromReader(bytes.NewReader(input.JSON()))
+	return input.JSON(), nil
 }
 
 func (t *regoTest) mayRead(path string) bool {

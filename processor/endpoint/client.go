@@ -28,7 +28,7 @@ type client struct {
 
 func newClient(r *request, op *compose.Request) *client {
 	x, c := r.x, &client{r: r}
-	c.input = input.Call{Message: &r.Message, Op: op, CallerID: x.owner(), Keys: x.gen.keys, Store: x.endpoint.store, Stream: c, Session: x.session}
+	c.input = input.Call{Message: &r.Message, Op: op, CallerID: x.owner(), Keys: x.gen.keys, Store: x.store(), Stream: c, Session: x.session}
 	return c
 }
 

@@ -87,7 +87,7 @@ func New(options Options) *Endpoint {
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.beginDrain = sync.OnceFunc(func() { close(e.draining) })
 	e.bus = state.NewBus(e.store)
-	e.sessions.Store, e.sessions.Bus = e.store, e.bus
+	e.sessions.Bus = e.bus
 	return e
 }
 

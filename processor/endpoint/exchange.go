@@ -16,6 +16,8 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/mcp"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/share"
+	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor/endpoint/admission"
 	"github.com/attache-mcp/attache/processor/endpoint/era"
 	"github.com/attache-mcp/attache/processor/endpoint/identity"
@@ -123,6 +125,7 @@ func (x *exchange) authenticate() *response {
 	}
 	caller.Headers = identity.Headers(x.gen.Endpoint, x.head)
 	x.caller, x.callerID, x.expiry = caller, caller.ID(), expiry
+	x.buffer.BelongsTo(x.callerID)
 	return nil
 }
 
@@ -133,6 +136,9 @@ func (x *exchange) owner() string {
 	}
 	return "toolset:" + x.gen.toolset + ":" + x.callerID
 }
+
+// store is the shared state, in which what the caller makes attache keep counts against their share.
+func (x *exchange) store() state.Store { return state.OwnedBy(x.endpoint.store, x.callerID) }
 
 // refuseCaller audits, counts and answers a request that is refused before its caller is known.
 func (x *exchange) refuseCaller(status int, header []transport.Field, filter, reason string) *response {
@@ -174,7 +180,7 @@ func (x *exchange) post() {
 	if err != nil {
 		return
 	}
-	if err := mcp.Validate(body, x.gen.limits.JSONDepth); err != nil {
+	if err := x.validate(body); err != nil {
 		x.respond(badRequest(err))
 		return
 	}
@@ -184,6 +190,18 @@ func (x *exchange) post() {
 		return
 	}
 	x.respondUnlessStreaming(x.receive(body, false))
+}
+
+// validate checks that a body is JSON. A large one takes turns with other callers' work.
+func (x *exchange) validate(body []byte) *mcp.Error {
+	if len(body) >= compose.LargeInput {
+		done, err := x.endpoint.load.Shares.Compute(x.connected, share.Caller(x.callerID), share.Holder{})
+		if err != nil {
+			return mcp.Errorf(mcp.CodeInvalidRequest, "%v", err)
+		}
+		defer done()
+	}
+	return mcp.Validate(body, x.gen.limits.JSONDepth)
 }
 
 // batch answers its messages in order, one at a time, so that it costs no more than one call.
@@ -261,9 +279,6 @@ func (x *exchange) newCall() *compose.Call { return x.endpoint.newCall(x.gen, x.
 
 func (e *Endpoint) newCall(g *generation, caller *compose.Caller) *compose.Call {
 	call := g.NewCall(caller)
-	call.Budget.InFlight = &e.load.Bytes
-	if len(g.outline.Servers) > 1 {
-		call.Shares = &e.load.Shares
-	}
+	call.Budget.Shares, call.Budget.Caller, call.Budget.ByServer = &e.load.Shares, share.Caller(caller.ID()), len(g.outline.Servers) > 1
 	return call
 }

@@ -81,7 +81,6 @@ func (r *request) present(op *compose.Request, reply compose.Reply) response {
 	refusal := reply.Refusal
 	switch {
 	case reply.Overloaded:
-		// The failure's own words name any writes that had finished.
 		if reply.Error != nil {
 			return unavailable(reply.Error)
 		}

@@ -36,7 +36,7 @@ func (x *exchange) legacyRevision() (mcp.Revision, *response) {
 		return cmp.Or(header, mcp.Revision20250326), nil
 	}
 	if x.session == nil {
-		x.session, x.caller.Session = x.endpoint.sessions.Open(x.endpoint.life, x.owner(), id), id
+		x.session, x.caller.Session = x.endpoint.sessions.Open(x.endpoint.life, x.store(), x.owner(), id), id
 	}
 	if x.session == nil {
 		return "", new(refuse(http.StatusNotFound, mcp.CodeInvalidRequest, "the session is unknown or has ended: send initialize again"))

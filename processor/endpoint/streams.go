@@ -56,7 +56,7 @@ func (x *exchange) admitStream(stream *subscription.Stream) response {
 		return unavailable(admission.ErrDraining)
 	default:
 	}
-	if err := x.endpoint.load.BeginStream(x.gen.limits); err != nil {
+	if err := x.endpoint.load.BeginStream(x.callerID, x.gen.limits); err != nil {
 		return unavailable(err)
 	}
 	x.stream = stream
@@ -68,7 +68,7 @@ func (x *exchange) runStream() {
 		if cause := recover(); cause != nil {
 			_ = x.endpoint.logPanic(x.newCall(), cause)
 		}
-		x.endpoint.load.EndStream() // before the client sees the end, so that it can reconnect at once
+		x.endpoint.load.EndStream(x.callerID) // before the client sees the end, so that it can reconnect at once
 		id, result := x.stream.Close()
 		x.respond(response{id: id, result: x.gen.described.ModernResult(result), noBody: id == nil})
 	}()

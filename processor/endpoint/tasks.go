@@ -15,7 +15,7 @@ import (
 )
 
 func (x *exchange) taskOwner() task.Owner {
-	return task.Owner{CallerID: x.owner(), Keys: x.gen.keys, Store: x.endpoint.store, Bus: x.endpoint.bus}
+	return task.Owner{CallerID: x.owner(), Keys: x.gen.keys, Store: x.store(), Bus: x.endpoint.bus}
 }
 
 func needsTasks() response {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/share"
 	"github.com/attache-mcp/attache/processor/transport"
 )
 
@@ -38,12 +39,13 @@ func TestReadBody(t *testing.T) {
 		{99, []string{"abcd"}, "abcd"},
 	} {
 		var load Load
-		load.Bytes.Store(row.heldByOthers)
+		load.Shares.Bytes.Add(row.heldByOthers, 0, share.Total)
 		buffer := Buffer{Load: &load, Limits: limits}
 		body, err := buffer.ReadBody(&transport.Head{}, &chunks{parts: row.parts}, limits.Request, nil)
 		buffer.Release()
-		if got := fmt.Sprint(string(body), err); !strings.Contains(got, row.want) || load.Bytes.Load() != row.heldByOthers {
-			t.Errorf("%v: got %s, and %d bytes stay held", row, got, load.Bytes.Load())
+		held := load.Shares.Bytes.Held(share.Total)
+		if got := fmt.Sprint(string(body), err); !strings.Contains(got, row.want) || held != row.heldByOthers {
+			t.Errorf("%v: got %s, and %d bytes stay held", row, got, held)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/share"
 	"github.com/attache-mcp/attache/processor/transport"
 )
 
@@ -23,29 +24,37 @@ type Buffer struct {
 	Load   *Load
 	Limits *config.Limits
 
-	held int64
-	// excess is how far the process was past limits.buffers when this exchange last took bytes.
+	caller share.Holder
+	held   int64
+	// excess is how far the process or the caller was past what it may hold when this exchange last took bytes.
 	excess int64
+}
+
+// BelongsTo has the bytes count against a caller's share, once it is known who they are.
+func (b *Buffer) BelongsTo(caller string) {
+	if b.held == 0 {
+		b.caller = share.Caller(caller)
+	}
 }
 
 // Hold counts more bytes.
 func (b *Buffer) Hold(bytes int) {
 	b.held += int64(bytes)
-	b.excess = b.Load.Bytes.Add(int64(bytes)) - int64(b.Limits.Buffers)
+	b.excess = b.Load.Shares.Bytes.Add(int64(bytes), int64(b.Limits.Buffers), share.Total, b.caller)
 }
 
 // Release gives back all that is held.
 func (b *Buffer) Release() {
-	b.Load.Bytes.Add(-b.held)
+	b.Load.Shares.Bytes.Return(b.held, share.Total, b.caller)
 	b.held = 0
 }
 
-// Overloaded fails if the bytes held went past limits.buffers.
+// Overloaded fails if the bytes held went past limits.buffers, or the caller's share of it.
 func (b *Buffer) Overloaded() error {
 	if b.excess <= 0 {
 		return nil
 	}
-	return fmt.Errorf("too many bytes are in flight: %w", &compose.LimitError{Limit: "buffers", Value: b.Limits.Buffers})
+	return fmt.Errorf("too many bytes are in flight, in all or for this caller: %w", &compose.LimitError{Limit: "buffers", Value: b.Limits.Buffers})
 }
 
 // ReadBody reads and holds a body of at most limit bytes. A read cannot be interrupted, so at

@@ -5,11 +5,13 @@ package admission
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/share"
 )
 
 // ErrDraining refuses work that arrives during a shutdown.
@@ -17,13 +19,12 @@ var ErrDraining = errors.New("attache is shutting down")
 
 // Load counts what is in flight, across snapshots. The zero value is ready to use.
 type Load struct {
-	// Bytes counts what request bodies and calls hold, against limits.buffers.
-	Bytes atomic.Int64
-	// Shares counts the calls. The pipeline takes each server's share from it.
+	// Shares counts the calls, and the bytes that they and request bodies hold.
 	Shares compose.Shares
 
-	exchanges, streams atomic.Int64
-	closed             atomic.Bool
+	streams   share.Pool
+	exchanges atomic.Int64
+	closed    atomic.Bool
 	// lastArrival is when the latest exchange began, in Unix nanoseconds.
 	lastArrival atomic.Int64
 }
@@ -48,17 +49,16 @@ func (l *Load) BeginCall(caller string, limits *config.Limits) error {
 // EndCall undoes BeginCall.
 func (l *Load) EndCall(caller string) { l.Shares.End(caller) }
 
-// BeginStream counts an idle stream, if the limit allows one more. Unless it fails, EndStream must follow.
-func (l *Load) BeginStream(limits *config.Limits) error {
-	if l.streams.Add(1) > int64(limits.Streams) {
-		l.streams.Add(-1)
-		return &compose.LimitError{Limit: "streams", Value: limits.Streams}
+// BeginStream counts an idle stream, if the caller may have one more. Unless it fails, EndStream must follow.
+func (l *Load) BeginStream(caller string, limits *config.Limits) error {
+	if !l.streams.Take(1, int64(limits.Streams), share.Total, share.Caller(caller)) {
+		return fmt.Errorf("too many streams are open, in all or by this caller: %w", &compose.LimitError{Limit: "streams", Value: limits.Streams})
 	}
 	return nil
 }
 
 // EndStream undoes BeginStream.
-func (l *Load) EndStream() { l.streams.Add(-1) }
+func (l *Load) EndStream(caller string) { l.streams.Return(1, share.Total, share.Caller(caller)) }
 
 // Close refuses every call from here on.
 func (l *Load) Close() { l.closed.Store(true) }

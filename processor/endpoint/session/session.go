@@ -41,8 +41,7 @@ var (
 
 // Sessions opens sessions on one replica.
 type Sessions struct {
-	Store state.Store
-	Bus   *state.Bus
+	Bus *state.Bus
 	// backoffUntil, in Unix nanoseconds, spares each call its own wait for a store that is down.
 	backoffUntil atomic.Int64
 }
@@ -61,16 +60,16 @@ type Session struct {
 
 // Open returns nil for an id that attache cannot have made, and for a session that has ended.
 // It is a call's only use of the store, and goes on without it.
-func (s *Sessions) Open(ctx context.Context, callerID, id string) *Session {
+func (s *Sessions) Open(ctx context.Context, store state.Store, callerID, id string) *Session {
 	revision, capabilities, ok := parseID(id)
 	if !ok {
 		return nil
 	}
-	opened := &Session{Revision: revision, Capabilities: capabilities, store: s.Store, bus: s.Bus, key: "session:" + state.Digest(id+" "+callerID)}
+	opened := &Session{Revision: revision, Capabilities: capabilities, store: store, bus: s.Bus, key: "session:" + state.Digest(id+" "+callerID)}
 	if time.Now().UnixNano() < s.backoffUntil.Load() {
 		return opened
 	}
-	stored, err := s.Store.Get(ctx, opened.key)
+	stored, err := store.Get(ctx, opened.key)
 	if err != nil {
 		s.backoffUntil.Store(time.Now().Add(storeBackoff).UnixNano())
 	}

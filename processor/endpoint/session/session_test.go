@@ -11,15 +11,16 @@ import (
 
 const storedID = "2025-06-18.ABCDEFGHIJKLMNOPQRSTUVWXYZ.eyJyb290cyI6e319"
 
-func replica(store state.Store) *Sessions { return &Sessions{Store: store, Bus: state.NewBus(store)} }
+func replica(store state.Store) *Sessions { return &Sessions{Bus: state.NewBus(store)} }
 
 func TestOpen(t *testing.T) {
-	sessions := replica(state.NewMemory())
-	if s := sessions.Open(t.Context(), "ada", storedID); s == nil || s.Revision != "2025-06-18" || string(s.Capabilities) != `{"roots":{}}` {
+	store := state.NewMemory()
+	sessions := replica(store)
+	if s := sessions.Open(t.Context(), store, "ada", storedID); s == nil || s.Revision != "2025-06-18" || string(s.Capabilities) != `{"roots":{}}` {
 		t.Errorf("got %+v", s)
 	}
 	for _, id := range []string{"x", storedID + "!", strings.Replace(storedID, "A", "", 1), NewID(mcp.Revision20260728, nil)} {
-		if sessions.Open(t.Context(), "ada", id) != nil {
+		if sessions.Open(t.Context(), store, "ada", id) != nil {
 			t.Errorf("%s opens", id)
 		}
 	}
@@ -30,15 +31,15 @@ func TestEndReachesOtherReplicasButNotOtherCallers(t *testing.T) {
 	here, there := replica(store), replica(store)
 	causes := map[string]error{}
 	for _, caller := range []string{"ada", "eve"} {
-		defer there.Open(t.Context(), caller, storedID).OnCancel([]byte("1"), func(cause error) { causes[caller] = cause })()
+		defer there.Open(t.Context(), store, caller, storedID).OnCancel([]byte("1"), func(cause error) { causes[caller] = cause })()
 	}
-	if err := here.Open(t.Context(), "ada", storedID).End(t.Context()); err != nil {
+	if err := here.Open(t.Context(), store, "ada", storedID).End(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if !errors.Is(causes["ada"], errEnded) || causes["eve"] != nil {
 		t.Errorf("the calls ended with %v", causes)
 	}
-	if there.Open(t.Context(), "ada", storedID) != nil || there.Open(t.Context(), "eve", storedID) == nil {
+	if there.Open(t.Context(), store, "ada", storedID) != nil || there.Open(t.Context(), store, "eve", storedID) == nil {
 		t.Error("want only ada's session to have ended")
 	}
 }

@@ -24,7 +24,7 @@ func TestFilterLeavesOutListsThatAreNotOffered(t *testing.T) {
 func TestParallelSubscriptionsAreAllKeptUpToTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := state.NewMemory()
-		s := (&session.Sessions{Store: store, Bus: state.NewBus(store)}).Open(t.Context(), "", session.NewID(mcp.Revision20251125, nil))
+		s := (&session.Sessions{Bus: state.NewBus(store)}).Open(t.Context(), store, "", session.NewID(mcp.Revision20251125, nil))
 		set := func(n int, subscribed bool) error { return Set(t.Context(), s, fmt.Sprint("a:", n), subscribed) }
 		var all sync.WaitGroup
 		for n := range maxNames {
