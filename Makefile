@@ -35,7 +35,7 @@ corpus: ## Serve and call every document of the APIs.guru directory, or those th
 
 SOAK ?= 10m
 soak: ## Run mixed calls through two replicas while they reload and restart, for SOAK (10m), then overload one
-	go test -tags soak -count=1 -timeout 0 -v ./integration/soak -duration $(SOAK)
+	go test -tags soak -count=1 -timeout 0 -v ./integration/soak -duration $(SOAK) $(SOAK_FLAGS)
 
 conformance: ## Run the official MCP conformance suite through attache, installing Node if need be
 	go test -tags conformance -count=1 -v ./integration/conformance

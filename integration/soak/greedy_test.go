@@ -49,8 +49,8 @@ type greed struct {
 	method       string
 	params       string
 	capabilities string
-	// unread leaves each reply in Envoy.
-	unread bool
+	// unread is how many replies each of those leaves in Envoy.
+	unread int
 }
 
 func callOf(tool, args string) string { return `{"name":"` + tool + `","arguments":` + args + `}` }
@@ -60,7 +60,7 @@ func greeds() []greed {
 		{name: "wrong elements", atOnce: 12, params: callOf("numbers", `{"list":[`+strings.Repeat(`"",`, 1_390_000)+`""]}`)},
 		{name: "large requests", atOnce: 128, params: callOf("hold", `{"text":"`+strings.Repeat("x", 4*mib-1000)+`"}`)},
 		{name: "large workflows", atOnce: 60, params: callOf("gather", "{}")},
-		{name: "unread replies", atOnce: 350, params: callOf("large", "{}"), unread: true},
+		{name: "unread replies", atOnce: 2, params: callOf("large", "{}"), unread: 175},
 		{name: "streams", atOnce: 256, method: mcp.MethodListen, params: `{"notifications":{"toolsListChanged":true}}`},
 		{name: "task results", atOnce: 2, params: callOf("kept", "{}"), capabilities: `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`},
 		{name: "scripts", atOnce: 128, params: callOf("spin", "{}")},
@@ -94,7 +94,8 @@ func TestOneCallerCannotHurtAnother(t *testing.T) {
 			g := harness.Run(t, backend.Keys()+greedyFile+"endpoint: {limits: {streams: 256}, auth: "+issuer.Auth()+"}")
 			greedy, other := g.As(issuer.Token(harness.Claims{"sub": "greedy"})), g.As(issuer.Token(harness.Claims{"sub": "other"}))
 			g.Await(t, "the keys are fetched", func() bool { return other.Request(t, mcp.MethodListTools, "").Status == http.StatusOK })
-			idle := p99(t, other, 0)
+			p99(t, other, 0) // this starts the workers
+			idle := p99(t, other, time.Second)
 
 			ctx, stop := context.WithCancel(t.Context())
 			var load sync.WaitGroup
@@ -130,26 +131,30 @@ func (g greed) repeat(ctx context.Context, client harness.Client, answered *atom
 	for first := client.NewRequest(ctx, "1", g.method, g.params); ctx.Err() == nil; {
 		request := first.Clone(ctx)
 		request.Body, _ = first.GetBody()
-		response, err := client.RoundTrip(request)
+		response, err := client.RoundTrip(request) //nolint:bodyclose // ctx ends one that is left unread
 		answered.Add(1)
 		if err != nil {
 			continue // Envoy has dropped the connection
 		}
-		if g.unread && response.ContentLength > mib {
-			<-ctx.Done()
+		if g.unread > 0 {
+			g.unread--
+			if g.unread == 0 {
+				<-ctx.Done()
+			}
+			continue
 		}
 		io.Copy(io.Discard, response.Body)
 		response.Body.Close()
-		if response.StatusCode != http.StatusOK || g.unread {
+		if response.StatusCode != http.StatusOK {
 			time.Sleep(time.Second)
 		}
 	}
 }
 
-// p99 makes calls one after another, a hundred at least, each of which must succeed.
+// p99 makes calls one after another, ten at least, each of which must succeed.
 func p99(t *testing.T, client harness.Client, period time.Duration) time.Duration {
 	var times []time.Duration
-	for end := time.Now().Add(period); len(times) <= 100 || time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
+	for end := time.Now().Add(period); len(times) < 10 || time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
 		began := time.Now()
 		if reply := client.Call(t, "quick", `{"list":[1],"size":1}`); reply.Text() != "done" {
 			t.Fatalf("the other caller got %s", reply)
@@ -157,5 +162,5 @@ func p99(t *testing.T, client harness.Client, period time.Duration) time.Duratio
 		times = append(times, time.Since(began))
 	}
 	slices.Sort(times)
-	return times[(len(times)-1)*99/100]
+	return times[len(times)*99/100]
 }
