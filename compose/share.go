@@ -53,7 +53,7 @@ func (s *Shares) Compute(ctx context.Context, caller, server share.Holder) (done
 	if s == nil {
 		return func() {}, nil
 	}
-	if err := s.processors.Wait(ctx, int64(max(2, runtime.GOMAXPROCS(0))), share.Total, caller, server); err != nil {
+	if err := s.processors.Wait(ctx, 1, int64(max(2, runtime.GOMAXPROCS(0))), share.Total, caller, server); err != nil {
 		return nil, err
 	}
 	return func() { s.processors.Return(1, share.Total, caller, server) }, nil

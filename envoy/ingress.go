@@ -168,6 +168,7 @@ func (c *Config) ingressListener() *listenerv3.Listener {
 		RequestHeadersTimeout:         durationpb.New(handshakeTimeout),
 		StreamIdleTimeout:             durationpb.New(StreamIdleTimeout),
 		StreamFlushTimeout:            durationpb.New(unreadTimeout),
+		DrainTimeout:                  durationpb.New(shortestWait), // an idle connection keeps its unread reply for this long too
 		LocalReplyConfig:              retryWhenOverloaded(),
 		CommonHttpProtocolOptions:     &corev3.HttpProtocolOptions{IdleTimeout: durationpb.New(connectionIdleTimeout)},
 		HttpProtocolOptions: &corev3.Http1ProtocolOptions{

@@ -41,7 +41,7 @@ func (p *Pool) Close() error {
 
 func (p *Pool) run(ctx context.Context, script *Script, caller string, input jsontext.Value) (jsontext.Value, error) {
 	holders := []share.Holder{share.Total, share.Caller(caller), share.Server(script.server)}
-	if err := p.busy.Wait(ctx, int64(2*runtime.GOMAXPROCS(0)), holders...); err != nil {
+	if err := p.busy.Wait(ctx, 1, int64(2*runtime.GOMAXPROCS(0)), holders...); err != nil {
 		return nil, err
 	}
 	defer p.busy.Return(1, holders...)

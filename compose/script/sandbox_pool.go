@@ -54,7 +54,7 @@ func ownerOf(caller *compose.Caller, limits *config.Limits) string {
 
 // enter waits for a run's turn.
 func (s *sandboxes) enter(ctx context.Context, caller string, limit int) error {
-	return s.busy.Wait(ctx, int64(limit), share.Total, share.Caller(caller))
+	return s.busy.Wait(ctx, 1, int64(limit), share.Total, share.Caller(caller))
 }
 
 // leave ends a turn, and keeps its sandbox, which may be nil, unless that has been stopped.

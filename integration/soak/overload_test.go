@@ -180,7 +180,7 @@ func TestRepliesThatNobodyReads(t *testing.T) {
 				}}.Run(t)
 				unread := askWithoutReading(t, g, protocol, asked/size)
 				g.Await(t, "Envoy lets go of replies", func() bool {
-					return g.Stat(t, "envoy_http_downstream_cx_delayed_close_timeout")+g.Stat(t, "envoy_http_downstream_rq_tx_reset")+g.Stat(t, "envoy_http2_tx_reset") > 0
+					return g.Stat(t, "envoy_http_downstream_cx_delayed_close_timeout")+g.Stat(t, "envoy_http_downstream_rq_tx_reset")+g.Stat(t, "envoy_http2_tx_reset") > 5
 				})
 				g.Await(t, "others are served, while the client still reads nothing", func() bool {
 					reply, _ := g.Try(g.NewRequest(t.Context(), "1", mcp.MethodCallTool, `{"name":"quick"}`)) // its idle connection may be closed

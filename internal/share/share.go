@@ -44,9 +44,9 @@ type Pool struct {
 }
 
 type waiter struct {
-	capacity int64
-	holders  []Holder
-	served   chan struct{}
+	amount, capacity int64
+	holders          []Holder
+	served           chan struct{}
 }
 
 // Take counts an amount against its holders, if there is room and none of them has its share yet.
@@ -69,12 +69,12 @@ func (p *Pool) Add(amount, capacity int64, holders ...Holder) (excess int64) {
 	return excess
 }
 
-// Wait takes one unit as soon as Take would allow it. Of those who wait, whoever holds least goes first.
-func (p *Pool) Wait(ctx context.Context, capacity int64, holders ...Holder) error {
-	if p.Take(1, capacity, holders...) {
+// Wait takes an amount as soon as Take would allow it. Of those who wait, whoever holds least goes first.
+func (p *Pool) Wait(ctx context.Context, amount, capacity int64, holders ...Holder) error {
+	if p.Take(amount, capacity, holders...) {
 		return nil
 	}
-	w := &waiter{capacity, slices.Clone(holders), make(chan struct{})}
+	w := &waiter{amount, capacity, slices.Clone(holders), make(chan struct{})}
 	p.mu.Lock()
 	p.waiting = append(p.waiting, w)
 	p.serveWaiters() // something may have been returned meanwhile
@@ -150,14 +150,14 @@ func (p *Pool) serveWaiters() {
 			for _, holder := range w.holders {
 				held += p.held[holder]
 			}
-			if (next < 0 || held < least) && p.excess(1, w.capacity, w.holders) <= 0 {
+			if (next < 0 || held < least) && p.excess(w.amount, w.capacity, w.holders) <= 0 {
 				next, least = at, held
 			}
 		}
 		if next < 0 {
 			return
 		}
-		p.add(1, p.waiting[next].holders)
+		p.add(p.waiting[next].amount, p.waiting[next].holders)
 		close(p.waiting[next].served)
 		p.waiting = slices.Delete(p.waiting, next, next+1)
 	}

@@ -38,7 +38,7 @@ func TestWhoeverHoldsLeastIsServedFirst(t *testing.T) {
 		served := make(chan string, 10)
 		for _, server := range []string{"busy", "busy", "busy", "busy", "quiet"} {
 			go func() {
-				if pool.Wait(ctx, 2, Total, Server(server)) == nil {
+				if pool.Wait(ctx, 1, 2, Total, Server(server)) == nil {
 					served <- server
 				}
 			}()

@@ -90,6 +90,9 @@ func (x *exchange) respond(r response) {
 	if status := cmp.Or(r.status, http.StatusOK); r.noBody {
 		x.out.Finish(status, r.header, nil)
 	} else {
+		if r.result != nil {
+			x.endpoint.load.PaceReply(x.connected, x.callerID, r.result, x.gen.limits)
+		}
 		x.out.FinishWith(status, r.header, r.id, r.appendTo)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/share"
 	"github.com/attache-mcp/attache/processor/transport"
 )
@@ -63,6 +64,24 @@ func TestClosedLoadRefusesCallsAndAwaitsTheRest(t *testing.T) {
 		load.AwaitIdle(t.Context(), 0, time.Minute)
 		if took := time.Since(start).Round(time.Second); took != 3*time.Second {
 			t.Errorf("waited %s for an exchange of 3s", took)
+		}
+	})
+}
+
+func TestLargeRepliesArePacedByCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var load Load
+		limits := config.DefaultLimits()
+		send := func(caller string, size, count int) time.Duration {
+			began, result := time.Now(), rawjson.Object{{Key: "content", Value: make([]byte, size)}}
+			for range count {
+				load.PaceReply(t.Context(), caller, result, &limits)
+			}
+			return time.Since(began)
+		}
+		got := fmt.Sprint(send("ann", 8<<20, 48), send("ann", largeReply-1, 5000), send("bob", 8<<20, 1), send("ann", 8<<20, 1))
+		if got != "0s 0s 0s 3s" {
+			t.Errorf("they waited %s", got)
 		}
 	})
 }

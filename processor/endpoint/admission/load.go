@@ -22,9 +22,9 @@ type Load struct {
 	// Shares counts the calls, and the bytes that they and request bodies hold.
 	Shares compose.Shares
 
-	streams   share.Pool
-	exchanges atomic.Int64
-	closed    atomic.Bool
+	streams, unread share.Pool
+	exchanges       atomic.Int64
+	closed          atomic.Bool
 	// lastArrival is when the latest exchange began, in Unix nanoseconds.
 	lastArrival atomic.Int64
 }
