@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/attache-mcp/attache/integration/harness"
 	"github.com/attache-mcp/attache/internal/config"
@@ -179,9 +180,8 @@ func TestRepliesThatNobodyReads(t *testing.T) {
 					"large.txt": strings.Repeat("x", size),
 				}}.Run(t)
 				unread := askWithoutReading(t, g, protocol, asked/size)
-				g.Await(t, "Envoy lets go of replies", func() bool {
-					return g.Stat(t, "envoy_http_downstream_cx_delayed_close_timeout")+g.Stat(t, "envoy_http_downstream_rq_tx_reset")+g.Stat(t, "envoy_http2_tx_reset") > 5
-				})
+				time.Sleep(2 * time.Second) // Envoy publishes its memory once a second
+				g.Await(t, "Envoy lets go of replies", func() bool { return g.EnvoyHeap(t) < ceiling*3/4 })
 				g.Await(t, "others are served, while the client still reads nothing", func() bool {
 					reply, _ := g.Try(g.NewRequest(t.Context(), "1", mcp.MethodCallTool, `{"name":"quick"}`)) // its idle connection may be closed
 					return reply.Text() == "done"
