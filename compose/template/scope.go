@@ -279,7 +279,8 @@ func (c *compiler) checkKeys(owner string, keys []string) {
 		shape = "steps.**"
 	}
 	if owner == "steps" {
-		if shape = "steps.*"; slices.Contains(c.scope.BodyOnly, keys[0]) {
+		shape = "steps.*"
+		if slices.Contains(c.scope.BodyOnly, keys[0]) {
 			shape = "steps.**"
 		}
 		owner, keys = "steps."+keys[0], keys[1:]

@@ -125,7 +125,8 @@ func useAsAUser(s *harness.ConsoleShop, ana *chromium) {
 	if _, err := chromedp.Call(ana.ctx, network.ClearBrowserCookies, cdp.Empty{}); err != nil {
 		t.Fatal(err)
 	}
-	if ana.open(page); ana.location() != page {
+	ana.open(page)
+	if ana.location() != page {
 		t.Errorf("sign-in led to %s, not back to %s", ana.location(), page)
 	}
 	ana.inspect("tool-json", "As JSON")

@@ -59,7 +59,8 @@ func (l *loader) read(path Path) File {
 func (l *loader) contents(path string) (data []byte, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if data = l.files[path]; data == nil {
+	data = l.files[path]
+	if data == nil {
 		data, err = l.options.ReadFile(path)
 		l.files[path] = data
 	}

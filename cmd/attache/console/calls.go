@@ -79,7 +79,8 @@ func (p *pages) call(v *web.Visit) error {
 		Reason: display.Text(call.Reason), Rows: waterfall(call), Dropped: call.dropped,
 	}
 	isOwn := call.issuer == v.Caller.Issuer && call.subject == v.Caller.Subject
-	if data.Captured = call.capture == toOperators || call.capture == toCaller && isOwn; data.Captured {
+	data.Captured = call.capture == toOperators || call.capture == toCaller && isOwn
+	if data.Captured {
 		data.Arguments, data.Result = indented(jsontext.Value(call.arguments)), readable(jsontext.Value(call.result))
 	}
 	for i := range data.Rows {

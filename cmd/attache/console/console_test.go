@@ -168,7 +168,8 @@ func FuzzSwitchingViews(f *testing.F) {
 		if before == nil {
 			return
 		}
-		if edited.switchView(before); edited.AsJSON {
+		edited.switchView(before)
+		if edited.AsJSON {
 			return
 		}
 		sent := url.Values{}

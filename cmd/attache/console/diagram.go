@@ -65,7 +65,8 @@ func layOut(chart *graph.Chart) *diagram {
 	// free is where each column has room. An arrow that passes over a column takes a row of it.
 	left, free := make([]int, len(widths)), make([]int, len(widths))
 	for column := range widths {
-		if left[column], free[column] = margin, margin; column > 0 {
+		left[column], free[column] = margin, margin
+		if column > 0 {
 			left[column] = left[column-1] + widths[column-1] + columnGap
 		}
 	}

@@ -183,7 +183,8 @@ func (f *form) switchView(args jsontext.Value) {
 
 // show puts a value in the field, and reports whether it would come back out the same.
 func (f *field) show(value jsontext.Value) bool {
-	switch f.Value = string(value); f.Control {
+	f.Value = string(value)
+	switch f.Control {
 	case textControl:
 		f.Value = rawjson.Text(value)
 		return f.Value != "" && !strings.Contains(f.Value, "\r")

@@ -21,8 +21,8 @@ type proxy interface {
 	Start(context.Context, *config.Tree) (*egress.Client, error)
 	// Admit returns once Envoy has the next file's egress rules beside those of the live ones.
 	Admit(ctx context.Context, next *config.Tree, live []*config.Tree) error
-	// Settle leaves Envoy with the first file's ingress, and the egress rules of them all.
-	Settle(ctx context.Context, live []*config.Tree) error
+	// Apply leaves Envoy with the first file's ingress, and the egress rules of them all.
+	Apply(ctx context.Context, live []*config.Tree) error
 	// UseKeys returns once Envoy fetches an issuer's keys from a URL that was discovered, if it can be told to.
 	UseKeys(ctx context.Context, issuer, keysURL string) error
 	// Died delivers the reason if Envoy is known to have ended.
@@ -72,10 +72,10 @@ func (e *ownEnvoy) Start(ctx context.Context, tree *config.Tree) (_ *egress.Clie
 }
 
 func (e *ownEnvoy) Admit(ctx context.Context, next *config.Tree, live []*config.Tree) error {
-	return e.Settle(ctx, append(live, next))
+	return e.Apply(ctx, append(live, next))
 }
 
-func (e *ownEnvoy) Settle(ctx context.Context, live []*config.Tree) error {
+func (e *ownEnvoy) Apply(ctx context.Context, live []*config.Tree) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := e.running.Apply(ctx, live...); err != nil {
@@ -128,7 +128,7 @@ func (e *foreignEnvoy) Start(ctx context.Context, _ *config.Tree) (*egress.Clien
 
 func (*foreignEnvoy) Admit(context.Context, *config.Tree, []*config.Tree) error { return nil }
 
-func (*foreignEnvoy) Settle(context.Context, []*config.Tree) error { return nil }
+func (*foreignEnvoy) Apply(context.Context, []*config.Tree) error { return nil }
 
 func (*foreignEnvoy) UseKeys(context.Context, string, string) error { return nil }
 

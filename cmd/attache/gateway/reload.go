@@ -63,7 +63,7 @@ func (g *gateway) keepLoaded(ctx context.Context, signals <-chan os.Signal) {
 		if _, badFile := errors.AsType[*LoadError](err); !badFile {
 			retry = time.After(retryEvery)
 		}
-		g.settle(ctx)
+		g.trimEnvoy(ctx)
 	}
 }
 
@@ -115,7 +115,7 @@ func (g *gateway) reload(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}()
-	g.settle(ctx)
+	g.trimEnvoy(ctx)
 	return nil
 }
 
@@ -137,14 +137,14 @@ func (g *gateway) retire(ctx context.Context, old *Loaded) {
 	if err := old.Close(); err != nil {
 		g.Log.Warn("closing the previous configuration", zap.Error(err))
 	}
-	g.settle(ctx)
+	g.trimEnvoy(ctx)
 }
 
-// settle leaves Envoy with what the live snapshots need, and no more.
-func (g *gateway) settle(ctx context.Context) {
+// trimEnvoy leaves Envoy with what the live snapshots need, and no more.
+func (g *gateway) trimEnvoy(ctx context.Context) {
 	applying, cancel := context.WithTimeout(ctx, applyTime)
 	defer cancel()
-	if err := g.proxy.Settle(applying, g.trees()); err != nil && ctx.Err() == nil {
+	if err := g.proxy.Apply(applying, g.trees()); err != nil && ctx.Err() == nil {
 		g.Log.Error("Envoy did not take its configuration", zap.Error(err))
 		g.lastLoad.Report(err)
 	}

@@ -355,7 +355,8 @@ func TestAGatewaysErrors(t *testing.T) {
 		{"spec:\n", "spec:\n  mode: istio\n  ports: {egress: 8080}\n", "spec.ports.egress: the pods use port 8080"},
 	} {
 		a := assemble(t, nil, strings.Replace(platform, row[0], row[1], 1)+mount("billing/api", billing))
-		if expectError(t, a.Faults, row[2]); a.Files != nil {
+		expectError(t, a.Faults, row[2])
+		if a.Files != nil {
 			t.Errorf("%s: there are files", row[1])
 		}
 	}
