@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -32,6 +33,7 @@ type server struct {
 
 var (
 	attache = &server{name: "attache", title: "attache", start: startAttache}
+	release = &server{name: "release", title: "The first release", install: installRelease, start: startAttache}
 	floor   = &server{name: "floor", title: "The floor", start: startFloor}
 	sdk     = &server{name: "sdk", title: "Go SDK server", start: startSDK}
 	bridge  = &server{name: "bridge", title: "Envoy's bridge", start: startBridge}
@@ -46,9 +48,14 @@ func startAttache(s *subject) error {
 	if err := errors.Join(s.render("attache.yaml"), s.render("catalogs.proto"), os.WriteFile(s.path("jwks.json"), []byte(s.lab.jwks), 0o600)); err != nil {
 		return err
 	}
-	return s.run(nil, built("attache"), "run", "attache.yaml", "--workers", "1", "--pprof", "--console="+strconv.FormatBool(s.Console),
-		"--listen", s.Listen, "--status", s.Inner, "--admin", s.Outbound)
+	args := []string{"run", "attache.yaml", "--workers", "1", "--pprof", "--listen", s.Listen, "--status", s.Inner, "--admin", s.Outbound}
+	if s.Console {
+		args = append(args, "--console")
+	}
+	return s.run(nil, cmp.Or(s.lab.installed[s.server], built("attache")), args...)
 }
+
+func installRelease() (string, error) { return testtool.Script("get-release") }
 
 func startFloor(s *subject) error {
 	if err := errors.Join(s.render("attache.yaml"), os.WriteFile(s.path("reply.json"), s.lab.replies[s.work], 0o600)); err != nil {

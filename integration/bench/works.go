@@ -34,21 +34,22 @@ type work struct {
 }
 
 var (
-	everyone = []*server{attache, floor, sdk, toolbox, fastMCP, bridge}
+	everyone = []*server{attache, release, floor, sdk, toolbox, fastMCP, bridge}
 	alone    = []*server{attache}
+	versions = []*server{attache, release}
 )
 
 var works = []*work{
 	{name: "small", title: "A validated call, 1 KB reply", servers: everyone, Tools: 10, Catalog: "small"},
-	{name: "governed", title: "With a JWT, RBAC, a quota, CEL and audit", servers: alone, Tools: 10, Catalog: "small", JWKS: "file"},
+	{name: "governed", title: "With a JWT, RBAC, a quota, CEL and audit", servers: versions, Tools: 10, Catalog: "small", JWKS: "file"},
 	{name: "governed-url", title: "The same, with the keys at a URL", servers: alone, Tools: 10, Catalog: "small", JWKS: "url"},
 	{name: "cached", title: "1 KB, from the cache", servers: alone, Tools: 10, Catalog: "small", Cached: true},
 	{name: "code", title: "1 KB, called from run_code", servers: alone, Tools: 10, Catalog: "small", Code: true},
 	{name: "console", title: "1 KB, with the console on", servers: alone, Tools: 10, Catalog: "small", Console: true},
-	{name: "many", title: "1 KB, among 10,000 tools", servers: alone, Tools: 10_000, Catalog: "small"},
+	{name: "many", title: "1 KB, among 10,000 tools", servers: versions, Tools: 10_000, Catalog: "small"},
 	{name: "github", title: "1 KB, among GitHub's 1,234 operations", servers: alone, Tools: 1, Catalog: "small", GitHub: true},
 	{name: "github-declared", title: "The same, with `egress.requests: declared`", servers: alone, Tools: 1, Catalog: "small", GitHub: true, Declared: true},
-	{name: "proxied", title: "1 KB, proxied", servers: alone, Catalog: "small", Proxied: true},
+	{name: "proxied", title: "1 KB, proxied", servers: versions, Catalog: "small", Proxied: true},
 	{name: "grpc", title: "1 KB, from gRPC", servers: alone, Catalog: "small", GRPC: true},
 	{name: "grpc-structured", title: "The same, with an output schema", servers: alone, Catalog: "small", GRPC: true, Structured: true},
 	{name: "large", title: "A 100 KB reply, passed through", servers: everyone, Tools: 10, Catalog: "large"},
@@ -92,4 +93,9 @@ var targets = []target{
 	{"The same, with an output schema", "grpc-structured/attache", "small/attache", 1.3},
 	{"Call among 10,000 tools, against 10", "many/attache", "small/attache", 1.1},
 	{"Call held to GitHub's methods and paths, against one that is not", "github-declared/attache", "github/attache", 1.05},
+	{"1 KB call, against the first release", "small/attache", "small/release", 1.05},
+	{"Governed call, against the first release", "governed/attache", "governed/release", 1.05},
+	{"Proxied call, against the first release", "proxied/attache", "proxied/release", 1.05},
+	{"100 KB reply, against the first release", "large/attache", "large/release", 1.05},
+	{"List, against the first release", "list/attache", "list/release", 1.05},
 }
