@@ -138,10 +138,9 @@ func TestToolsets(t *testing.T) {
 		task := `{"taskId":` + support.Call(t, "orders_export", "").Get("result", "taskId") + "}"
 		resume := fmt.Sprintf(`{"name":"orders_refund","arguments":{"id":2},"requestState":%s}`, support.Call(t, "orders_refund", `{"id":2}`).Get("result", "requestState"))
 		for _, toolset := range []string{"", "coding", "support"} {
-			for method, params := range map[string]string{"tasks/get": task, "tools/call": resume} {
-				if reply := at(support, toolset).Request(t, method, params); (reply.Get("result") != "") != (toolset == "support") {
-					t.Errorf("%s at %q: %s", method, toolset, reply)
-				}
+			got, resumed := at(support, toolset).Request(t, "tasks/get", task), at(support, toolset).Request(t, "tools/call", resume)
+			if own := toolset == "support"; (got.Get("result") != "") != own || (resumed.Get("result") != "") != own {
+				t.Errorf("at %q: %s, and %s", toolset, got, resumed)
 			}
 		}
 		legacy := support.In(t, harness.Legacy)

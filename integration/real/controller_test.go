@@ -182,7 +182,7 @@ func TestController(t *testing.T) {
 	}
 	var examples string
 	for _, block := range strings.Split(string(guide), "```yml")[1:] {
-		examples += "---" + block[:strings.Index(block, "```")]
+		examples += "---" + strings.Split(block, "```")[0]
 	}
 	if _, err := c.Try(examples, "create", "--dry-run=server", "-f", "-"); err != nil {
 		t.Error(err)

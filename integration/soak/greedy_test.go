@@ -131,7 +131,7 @@ func (g greed) repeat(ctx context.Context, client harness.Client, answered *atom
 	for first := client.NewRequest(ctx, "1", g.method, g.params); ctx.Err() == nil; {
 		request := first.Clone(ctx)
 		request.Body, _ = first.GetBody()
-		response, err := client.RoundTrip(request) //nolint:bodyclose // ctx ends one that is left unread
+		response, err := client.RoundTrip(request)
 		answered.Add(1)
 		if err != nil {
 			continue // Envoy has dropped the connection

@@ -107,11 +107,12 @@ func (s *side) issuers() (facts []fact) {
 	}
 	for _, issuer := range s.Endpoint.Auth.JWT {
 		keys := issuer.JWKS.URL
-		if issuer.Discovers() {
+		switch {
+		case issuer.Discovers():
 			keys = "discovered"
-		} else if !issuer.HasKeys() {
+		case !issuer.HasKeys():
 			keys = "replaced by introspection"
-		} else if keys == "" {
+		case keys == "":
 			keys = fmt.Sprintf("%.8s", config.Fingerprint(issuer.JWKS.Keys))
 		}
 		what := fmt.Sprintf("tokens from %s for %s (keys %s)", issuer.Issuer.Value, strings.Join(config.Values(issuer.Audience), ", "), keys)

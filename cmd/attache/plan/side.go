@@ -85,8 +85,6 @@ func (s *side) components(kind compose.Kind) []*compose.Component {
 	return s.Server.Outline().Declared[kind]
 }
 
-func (s *side) tools() []*compose.Component { return s.components(compose.Tool) }
-
 func (s *side) servers() (all []*config.Server) {
 	s.Tree.Root.Walk(func(server *config.Server) { all = append(all, server) })
 	return all
