@@ -18,6 +18,7 @@ import (
 	"github.com/attache-mcp/attache/integration/harness"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/config/configtest"
+	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/testtool"
 )
 
@@ -99,11 +100,15 @@ func yamlAsJSON(text string) gjson.Result {
 }
 
 // istioEgress is a bootstrap of the listeners and clusters that an EnvoyFilter adds, with the one
-// extension of Istio's bootstrap that they need.
+// extension of Istio's bootstrap that they need. The routes, which istiod would serve, are put inline.
 func istioEgress(envoyFilter string) string {
 	added := func(kind string) string {
 		return yamlAsJSON(envoyFilter).Get(`spec.configPatches.#(applyTo=="` + kind + `")#.patch.value`).Raw
 	}
+	routes := rawjson.Set([]byte(gjson.Get(added("ROUTE_CONFIGURATION"), "0").Raw), []byte(added("VIRTUAL_HOST")), "virtual_hosts")
+	listeners := added("LISTENER")
+	served := gjson.Get(listeners, "@dig:rds|0").Raw
+	listeners = strings.Replace(listeners, `"rds":`+served, `"route_config":`+string(routes), 1)
 	return fmt.Sprintf(`{"static_resources": {"listeners": %s, "clusters": %s}, "bootstrap_extensions": [{"name": "envoy.bootstrap.internal_listener",
-  "typed_config": {"@type": "type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener"}}]}`, added("LISTENER"), added("CLUSTER"))
+  "typed_config": {"@type": "type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener"}}]}`, listeners, added("CLUSTER"))
 }

@@ -43,7 +43,7 @@ func (c *callCommand) Run(ctx context.Context, log *logging.Log) (err error) {
 		if file, err = cases.NewAppender(c.Record, c.File); err != nil {
 			return err
 		}
-		adapt = func(compiler *gateway.Compiler) { cases.Recordable(&compiler.Options) }
+		adapt = func(compiler *gateway.Compiler) { recorder.Attach(&compiler.Options) }
 	}
 	tree, problems := gateway.Parse(c.File, false)
 	return gateway.Private(ctx, log, c.Envoy, tree, problems, adapt, func(loaded *gateway.Loaded) error {

@@ -2,6 +2,7 @@ package cases
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -48,10 +49,12 @@ type exchange struct {
 }
 
 // Recordable lets a Recorder note the requests and the proxied calls of whatever is built with options.
-func Recordable(options *build.Options) {
+func Recordable(options *build.Options) { record(options, nil) }
+
+func record(options *build.Options, sole *Recorder) {
 	options.WrapSource = func(source compose.Server) compose.Server { return &preparing{source, noteGiven} }
 	transport, filters := options.Transport, options.Filters
-	options.Transport = func(server *config.Server) http.RoundTripper { return recording{transport(server)} }
+	options.Transport = func(server *config.Server) http.RoundTripper { return recording{transport(server), sole} }
 	options.Filters = func(ctx context.Context, env *compose.Env, scripts *script.Pool, outline *compose.Outline) []compose.Filter {
 		own := filters(ctx, env, scripts, outline)
 		if !env.Server.HasRemoteSource() {
@@ -65,6 +68,10 @@ func Recordable(options *build.Options) {
 		})
 	}
 }
+
+// Attach is Recordable for a process that makes one call. It also notes the call's fetches of
+// credentials, which run outside its context.
+func (r *Recorder) Attach(options *build.Options) { record(options, r) }
 
 // isRemote reports whether a server's own tool is one that its file does not hold, and so that a case must mock whole.
 func isRemote(server *config.Server, tool *compose.Component) bool {
@@ -105,12 +112,17 @@ func (r *Recorder) add(x *exchange) {
 	r.exchanges = append(r.exchanges, x)
 }
 
-type recording struct{ next http.RoundTripper }
+type recording struct {
+	next http.RoundTripper
+	// sole, where set, notes the requests whose context has no Recorder.
+	sole *Recorder
+}
 
 func (r recording) RoundTrip(request *http.Request) (*http.Response, error) {
 	// A case does not repeat what no client's call does itself, such as fetching a schema or an upstream's list.
-	recorder, recorded := request.Context().Value(recorderKey{}).(*Recorder)
-	if !recorded || outbound.CallID(request) == "" || request.Context().Value(proxiedKey{}) != nil {
+	recorder, _ := request.Context().Value(recorderKey{}).(*Recorder)
+	recorder = cmp.Or(recorder, r.sole)
+	if recorder == nil || outbound.CallID(request) == "" || request.Context().Value(proxiedKey{}) != nil {
 		return r.next.RoundTrip(request)
 	}
 	actual, err := readRequest(request)
