@@ -54,9 +54,8 @@ type mode struct {
 func TestTokens(t *testing.T) {
 	gitea := harness.StartGitea(t)
 	seed(t, gitea)
-	_, document := harness.Get(t, gitea.URL+"/swagger.v1.json")
 	files := func(discovery string) harness.Files {
-		return harness.Files{"gitea.json": document, harness.ToolFile: gitea.Keys() + "openapi: {spec: gitea.json}\nendpoint: {discovery: " + discovery + "}"}
+		return harness.Files{harness.ToolFile: gitea.Keys() + "openapi: {spec: '" + gitea.URL + "/swagger.v1.json'}\nendpoint: {discovery: " + discovery + "}"}
 	}
 	gateway := harness.Setup{Files: files("list")}.Run(t)
 	sizes := gjson.Get(harness.Attache(t, gateway.Dir, "list", harness.ToolFile, "--json").Stdout, "discovery")
