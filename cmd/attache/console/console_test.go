@@ -30,7 +30,7 @@ type answering string
 func (body answering) RoundTrip(*http.Request) (*http.Response, error) {
 	response := httptest.NewRecorder()
 	response.Header().Set("content-type", "application/json")
-	response.Write(body)
+	_, _ = response.WriteString(string(body))
 	return response.Result(), nil
 }
 
