@@ -107,6 +107,7 @@ func TestAQuestionOnTheStandaloneStream(t *testing.T) {
 				h.say("")
 				return
 			}
+			time.Sleep(time.Millisecond) // until the stream's handler has stored it
 			stream, _ := streams.Load(h.session())
 			stream.(*hit).event(question(mcp.MethodElicit, "?")) //nolint:forcetypeassert // stored above
 			h.say(string(new(<-f.answers).JSON()))
