@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -200,6 +201,21 @@ func TestReply(t *testing.T) {
 			}
 			composetest.Expect(t, fmt.Sprintf("%s %s %s", reply.Outcome, form, composetest.Said(reply)), test.want)
 		})
+	}
+}
+
+func TestRacingCallsGetACallersLastPlace(t *testing.T) {
+	limits := &config.Limits{Calls: 100, CallsPerCaller: 1}
+	for range 2000 {
+		var shares compose.Shares
+		var calls sync.WaitGroup
+		for range 4 {
+			calls.Go(func() { _ = shares.Begin("ann", limits) })
+		}
+		calls.Wait()
+		if admitted := shares.Calls.Held(share.Total); admitted != 1 {
+			t.Fatalf("%d calls were admitted", admitted)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync"
 
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/share"
@@ -14,6 +15,8 @@ type Shares struct {
 	// Calls counts against limits.calls, and Bytes against limits.buffers.
 	Calls, Bytes share.Pool
 	processors   share.Pool
+	// beginning makes checking the limits and counting a call one step.
+	beginning sync.Mutex
 }
 
 // ShareError means that a server already has its share of a limit.
@@ -28,16 +31,16 @@ func (e *ShareError) Error() string {
 
 // Begin counts a client's call against the limits. Unless it fails, End must follow.
 func (s *Shares) Begin(caller string, limits *config.Limits) error {
-	if !s.Calls.Take(1, int64(limits.Calls), share.Total) {
-		return &LimitError{Limit: "calls", Value: limits.Calls}
-	}
-	// The file says what a caller's share of these is.
+	s.beginning.Lock()
+	defer s.beginning.Unlock()
 	holder := share.Caller(caller)
-	s.Calls.Add(1, 0, holder)
-	if s.Calls.Held(holder) > int64(limits.CallsPerCaller) {
-		s.End(caller)
+	switch {
+	case s.Calls.Held(share.Total) >= int64(limits.Calls):
+		return &LimitError{Limit: "calls", Value: limits.Calls}
+	case caller != "" && s.Calls.Held(holder) >= int64(limits.CallsPerCaller): // the file says what their share of these is
 		return &LimitError{Limit: "calls_per_caller", Value: limits.CallsPerCaller}
 	}
+	s.Calls.Add(1, int64(limits.Calls), share.Total, holder)
 	return nil
 }
 
