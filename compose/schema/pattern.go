@@ -18,12 +18,6 @@ const (
 
 var errSlowPattern = errors.New("matching a pattern took too long")
 
-// IsPattern reports whether a schema may have text as a pattern.
-func IsPattern(text string) bool {
-	_, err := compilePattern(text)
-	return err == nil
-}
-
 // compilePattern prefers RE2, which matches in linear time. JSON Schema asks for ECMAScript's
 // Unicode mode, but many published patterns have escapes that only its older mode allows.
 func compilePattern(text string) (jsonschema.Regexp, error) {

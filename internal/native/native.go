@@ -23,11 +23,6 @@ func Bool(at config.Pos, value bool) *yaml.Node {
 	return node(at, yaml.ScalarNode, "!!bool", strconv.FormatBool(value))
 }
 
-// Int returns an integer.
-func Int(at config.Pos, value int) *yaml.Node {
-	return node(at, yaml.ScalarNode, "!!int", strconv.Itoa(value))
-}
-
 // List returns a sequence of the items that are not nil.
 func List(at config.Pos, items ...*yaml.Node) *yaml.Node {
 	list := node(at, yaml.SequenceNode, "!!seq", "")

@@ -73,10 +73,11 @@ func record(options *build.Options, sole *Recorder) {
 // credentials, which run outside its context.
 func (r *Recorder) Attach(options *build.Options) { record(options, r) }
 
-// isRemote reports whether a server's own tool is one that its file does not hold, and so that a case must mock whole.
+// isRemote reports whether a tool of a server with a remote source is one that its file does not hold, and so
+// that a case must mock whole.
 func isRemote(server *config.Server, tool *compose.Component) bool {
 	declares := func(declared *config.Tool) bool { return declared.Name.Value == tool.OriginName }
-	return tool.Pos == config.Pos{} || tool.Kind == compose.Tool && server.HasRemoteSource() && !slices.ContainsFunc(server.Tools, declares)
+	return tool.Pos == config.Pos{} || tool.Kind == compose.Tool && !slices.ContainsFunc(server.Tools, declares)
 }
 
 type recorderKey struct{}
