@@ -104,6 +104,14 @@ func (c *Caller) ID() string {
 	return ""
 }
 
+// Owner is ID, except that it tells anonymous callers apart by their session, where they have one.
+func (c *Caller) Owner() string {
+	if id := c.ID(); id != "" {
+		return id
+	}
+	return "session:" + c.Session
+}
+
 // Holds reports whether the caller has every one of the scopes.
 func (c *Caller) Holds(scopes []string) bool {
 	for _, scope := range scopes {

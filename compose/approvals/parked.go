@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
 // maxParkedBytes bounds the responses that a parked call's finished steps hold.
@@ -21,8 +22,7 @@ type parked struct {
 
 // parkedKey is the same for one caller's tool and arguments, in any order of keys.
 func parkedKey(r *compose.Request) string {
-	args := jsontext.Value(cmp.Or(string(r.Args), "{}"))
-	_ = args.Format(jsontext.ReorderRawObjects(true)) // it is valid
+	args := rawjson.Sorted(jsontext.Value(cmp.Or(string(r.Args), "{}")))
 	return prefix + "parked:" + fingerprint(r.Caller.ID(), r.Op.String(), r.Key, string(args))
 }
 

@@ -170,11 +170,8 @@ func cut(text string, limit int) string {
 	return strings.ToValidUTF8(text[:limit], "")
 }
 
-// appendHash sorts keys but leaves numbers alone: RFC 8785 would make two long ids equal.
 func appendHash(out []byte, args jsontext.Value) []byte {
-	args = args.Clone()
-	_ = args.Format(jsontext.ReorderRawObjects(true)) // it is valid
-	sum := sha256.Sum256(args)
+	sum := sha256.Sum256(rawjson.Sorted(args))
 	out = append(rawjson.AppendKey(out, "arguments_hash"), `"sha256:`...)
 	return append(hex.AppendEncode(out, sum[:]), '"')
 }

@@ -58,7 +58,7 @@ func (s *Step) targets(server *config.Server, isMounted bool) (found []target, r
 				err = fmt.Errorf("under prefix_when: clash, the name of the tool for %s depends on the others; call it with a tool step", s.Method.Value)
 				continue
 			}
-			t.tool = listedName(mounted, t.tool)
+			t.tool = mount.ListedName(mounted, t.tool)
 			found = append(found, t)
 		}
 		reason = cmp.Or(reason, err)
@@ -83,17 +83,6 @@ func (s *Settings) target(server *config.Server, name string, isMounted bool) (t
 		t.tool = toolName(name)
 	}
 	return t, nil
-}
-
-// listedName returns what a mount lists one of its server's tools as.
-func listedName(mounted *config.Mount, name string) string {
-	if override, _ := mounted.Override.Get(name); override != nil {
-		name = override.Name.Or(name)
-	}
-	if prefix := mount.PrefixOf(mounted); prefix.Name != "" {
-		return prefix.Name + prefix.Separator + name
-	}
-	return name
 }
 
 func (s *Step) asToolStep(t target) *toolstep.Settings {

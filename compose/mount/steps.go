@@ -12,20 +12,22 @@ type Step struct {
 // MountedSteps returns the tool steps of everything that a server mounts, under its own names.
 func MountedSteps(server *config.Server) (all []Step) {
 	for _, mount := range server.Mounts {
-		outward := func(name string) string {
-			if override, _ := mount.Override.Get(name); override != nil {
-				name = override.Name.Or(name)
-			}
-			if !mount.Prefix.IsSet() || mount.PrefixWhen.Value == "clash" {
-				return name
-			}
-			return PrefixOf(mount).name(name)
-		}
 		for _, step := range append(ownSteps(mount.Server), MountedSteps(mount.Server)...) {
-			all = append(all, Step{outward(step.Workflow), outward(step.Tool), step.Server})
+			all = append(all, Step{ListedName(mount, step.Workflow), ListedName(mount, step.Tool), step.Server})
 		}
 	}
 	return all
+}
+
+// ListedName returns what a mount lists one of its server's tools as, where no other name clashes with it.
+func ListedName(mount *config.Mount, name string) string {
+	if override, _ := mount.Override.Get(name); override != nil {
+		name = override.Name.Or(name)
+	}
+	if !mount.Prefix.IsSet() || mount.PrefixWhen.Value == "clash" {
+		return name
+	}
+	return PrefixOf(mount).name(name)
 }
 
 func ownSteps(server *config.Server) (all []Step) {

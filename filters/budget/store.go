@@ -60,13 +60,8 @@ type holding struct {
 
 func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
 
-// ownerKey tells anonymous callers apart by their session. Those without one have only the secrecy of the id.
-func ownerKey(caller *compose.Caller) string {
-	if id := caller.ID(); id != "" {
-		return keyPrefix + state.Digest(id)
-	}
-	return keyPrefix + state.Digest("session:"+caller.Session)
-}
+// ownerKey is the same for all anonymous callers without a session, who have only the secrecy of the id.
+func ownerKey(caller *compose.Caller) string { return keyPrefix + state.Digest(caller.Owner()) }
 
 // keep stores a record and returns its id. The caller's oldest records make way for it.
 func (s store) keep(ctx context.Context, call *compose.Call, r record, ttl time.Duration) (string, error) {

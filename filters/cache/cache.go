@@ -5,7 +5,6 @@
 package cache
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -109,7 +108,7 @@ func (c *cache) fill(ctx context.Context, u *compose.Use, id entryID, flight *fl
 	case err == nil && !result.IsError() && !client.involved.Load():
 		// A copy, since the members may be slices of something much larger.
 		kept := &compose.Result{Members: rawjson.Split(result.Members.JSON())}
-		c.entries.put(id, owner(u.Request.Caller), kept)
+		c.entries.put(id, u.Request.Caller.Owner(), kept)
 		c.entries.land(id, flight, kept)
 	}
 	return result, err
@@ -135,27 +134,17 @@ func (c *cache) key(u *compose.Use) [sha256.Size]byte {
 	if u.Request.Op == compose.OpRead {
 		name = u.Request.Key
 	}
-	args := jsontext.Value(bytes.Clone(u.Args))
-	_ = args.Format(jsontext.ReorderRawObjects(true)) // if it fails, they stay as they were
-	parts := []jsontext.Value{rawjson.Strings([]string{u.Request.Op.String(), component.Origin, name}), args}
+	parts := []jsontext.Value{rawjson.Strings([]string{u.Request.Op.String(), component.Origin, name}), rawjson.Sorted(u.Args)}
 	if component.Pos == (config.Pos{}) { // an upstream is told what the client can do
 		parts = append(parts, u.Client.Terms().Capabilities)
 	}
 	switch {
 	case component.PerCaller != "" || c.Outline.PerCaller[component.Origin] != "":
-		parts = append(parts, rawjson.Strings([]string{owner(caller), caller.Token}), caller.Principal(), caller.Headers.JSON())
+		parts = append(parts, rawjson.Strings([]string{caller.Owner(), caller.Token}), caller.Principal(), caller.Headers.JSON())
 	case !c.shared:
-		parts = append(parts, rawjson.String(owner(caller)))
+		parts = append(parts, rawjson.String(caller.Owner()))
 	}
 	return sha256.Sum256(rawjson.Array(parts...))
-}
-
-// owner tells anonymous callers apart by their session, where they have one.
-func owner(caller *compose.Caller) string {
-	if id := caller.ID(); id != "" {
-		return id
-	}
-	return "session:" + caller.Session
 }
 
 // watchedClient notes that a call has turned to its client, and lets those who wait for the call go.

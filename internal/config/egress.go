@@ -163,3 +163,26 @@ func (c *Checker) hostPort(key string, text Text) bool {
 	}
 	return true
 }
+
+// RulesOf returns the valid ones of some entries of egress.hosts.
+func RulesOf(hosts ...string) []EgressRule {
+	var egress Egress
+	for _, host := range hosts {
+		egress.Hosts = append(egress.Hosts, Text{Value: host})
+	}
+	return egress.Rules()
+}
+
+// CoveredBy reports whether other rules allow every host and port that this one does.
+func (r EgressRule) CoveredBy(others []EgressRule) bool {
+	ports := r.Ports
+	if ports == nil {
+		ports = []int{0} // which only a rule for any port matches
+	}
+	for _, port := range ports {
+		if !slices.ContainsFunc(others, func(other EgressRule) bool { return other.Matches(r.Host, port) }) {
+			return false
+		}
+	}
+	return true
+}

@@ -158,3 +158,11 @@ func (o Object) AppendMembers(out []byte) []byte {
 func (o Object) JSON() jsontext.Value {
 	return append(o.AppendMembers(append(make([]byte, 0, o.Size()), '{')), '}')
 }
+
+// Sorted returns a copy of a value with the keys of every object in order, so that equal values have one
+// digest. It leaves numbers alone: RFC 8785 would make two long ids equal. An invalid value stays as it is.
+func Sorted(value jsontext.Value) jsontext.Value {
+	sorted := value.Clone()
+	_ = sorted.Format(jsontext.ReorderRawObjects(true))
+	return sorted
+}

@@ -57,7 +57,7 @@ func Parse(entry string) (Rule, error) {
 	}
 	rule := Rule{Method: strings.ToUpper(parts[1]), Scheme: parts[2], Path: parts[4]}
 	if parts[3] != "" {
-		hosts := (&config.Egress{Hosts: []config.Text{{Value: parts[3]}}}).Rules()
+		hosts := config.RulesOf(parts[3])
 		if hosts == nil || strings.Contains(parts[3], "*") {
 			return Rule{}, errors.New("expected one host, with or without a port; an entry that names none applies to all of hosts")
 		}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -11,13 +10,10 @@ import (
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-// key is what a client asks for a component by.
-func key(c *compose.Component) string { return cmp.Or(c.URI, c.Name) }
-
 func byKey(components []*compose.Component) map[string]*compose.Component {
 	index := make(map[string]*compose.Component, len(components))
 	for _, c := range components {
-		index[key(c)] = c
+		index[c.Key()] = c
 	}
 	return index
 }
@@ -26,9 +22,9 @@ func compareComponents(before, after *side, kind compose.Kind) (differing []Tool
 	old, fresh := byKey(before.components(kind)), byKey(after.components(kind))
 	oldWork, freshWork := byOrigin(before.works), byOrigin(after.works)
 	for _, c := range after.components(kind) {
-		was := old[key(c)]
+		was := old[c.Key()]
 		if was == nil {
-			differing = append(differing, Tool{Name: key(c), Action: Added, Grade: versions.Minor})
+			differing = append(differing, Tool{Name: c.Key(), Action: Added, Grade: versions.Minor})
 			continue
 		}
 		changes := compareDefinitions(was, c)
@@ -36,12 +32,12 @@ func compareComponents(before, after *side, kind compose.Kind) (differing []Tool
 			changes = append(changes, versions.Change{Grade: versions.Patch, What: "its requests or its result changed"})
 		}
 		if len(changes) > 0 {
-			differing = append(differing, Tool{key(c), Changed, changes.Grade(), changes})
+			differing = append(differing, Tool{c.Key(), Changed, changes.Grade(), changes})
 		}
 	}
 	for _, c := range before.components(kind) {
-		if fresh[key(c)] == nil {
-			differing = append(differing, Tool{Name: key(c), Action: Removed, Grade: versions.Major})
+		if fresh[c.Key()] == nil {
+			differing = append(differing, Tool{Name: c.Key(), Action: Removed, Grade: versions.Major})
 		}
 	}
 	return differing

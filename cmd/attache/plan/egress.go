@@ -85,16 +85,6 @@ func (s *side) reach() (facts []fact) {
 
 // covers reports whether a host's entry allows nothing that the server's other entries did not.
 func (s *side) covers(host fact) bool {
-	entry := (&config.Egress{Hosts: []config.Text{{Value: host.digest}}}).Rules()
-	server := s.server(host.server)
-	if server == nil || len(entry) == 0 {
-		return false
-	}
-	ports := entry[0].Ports
-	if ports == nil {
-		ports = []int{0} // which only a rule for any port matches
-	}
-	return !slices.ContainsFunc(ports, func(port int) bool {
-		return !slices.ContainsFunc(server.Egress.Rules(), func(rule config.EgressRule) bool { return rule.Matches(entry[0].Host, port) })
-	})
+	entry, server := config.RulesOf(host.digest), s.server(host.server)
+	return server != nil && len(entry) > 0 && entry[0].CoveredBy(server.Egress.Rules())
 }

@@ -17,8 +17,8 @@ func compareToolsets(before, after *side) (changes []Change) {
 		for _, kind := range compose.Kinds {
 			served, old := byKey(before.components(kind)), byKey(was.Outline().Declared[kind])
 			for _, c := range after.Toolsets[name].Outline().Declared[kind] {
-				if served[key(c)] != nil && old[key(c)] == nil {
-					changes = append(changes, Change{"", fmt.Sprintf("toolset %s now has %s %s", name, kind, key(c)), true})
+				if served[c.Key()] != nil && old[c.Key()] == nil {
+					changes = append(changes, Change{"", fmt.Sprintf("toolset %s now has %s %s", name, kind, c.Key()), true})
 				}
 			}
 		}

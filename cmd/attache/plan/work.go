@@ -101,7 +101,7 @@ func compareUse(before, after *side) (changes []Change) {
 	for _, kind := range compose.Kinds {
 		old := byKey(before.components(kind))
 		for _, c := range after.components(kind) {
-			was, what := old[key(c)], ""
+			was, what := old[c.Key()], ""
 			switch {
 			case was == nil:
 				continue
@@ -114,7 +114,7 @@ func compareUse(before, after *side) (changes []Change) {
 			default:
 				continue
 			}
-			changes = append(changes, Change{"", fmt.Sprintf("%s %s %s", kind, key(c), what), true})
+			changes = append(changes, Change{"", fmt.Sprintf("%s %s %s", kind, c.Key(), what), true})
 		}
 	}
 	return changes

@@ -54,39 +54,15 @@ func (a Allowance) in(namespace string) *Allowance {
 	return &a
 }
 
-// rulesOf returns the valid ones of some entries of egress.hosts.
-func rulesOf(hosts ...string) []config.EgressRule {
-	var egress config.Egress
-	for _, host := range hosts {
-		egress.Hosts = append(egress.Hosts, config.Text{Value: host})
-	}
-	return egress.Rules()
-}
-
 func (g *Gateway) checkAllowances() (faults Faults) {
 	for i, allowance := range g.Spec.Tenants {
 		for j, host := range allowance.in("namespace").Hosts {
-			if rulesOf(host) == nil {
+			if config.RulesOf(host) == nil {
 				faults = append(faults, Fault{Place: fmt.Sprintf("spec.tenants[%d].hosts[%d]", i, j), Message: "expected host, host:port, host:*, *.suffix or *"})
 			}
 		}
 	}
 	return faults
-}
-
-// covers reports whether the allowance holds every host and port that a rule would open.
-func (a *Allowance) covers(wanted config.EgressRule) bool {
-	ports := wanted.Ports
-	if ports == nil {
-		ports = []int{0} // which only a rule for any port matches
-	}
-	allowed := rulesOf(a.Hosts...)
-	for _, port := range ports {
-		if !slices.ContainsFunc(allowed, func(rule config.EgressRule) bool { return rule.Matches(wanted.Host, port) }) {
-			return false
-		}
-	}
-	return true
 }
 
 // ownPrefix has no _, which is the separator, so that no name under one prefix is also under another.
@@ -116,7 +92,7 @@ func (a *Allowance) checkEgress(egress *config.Egress, ownPorts []int, problems 
 	}
 	for _, rule := range egress.Rules() {
 		switch entry := rule.Entry; {
-		case !a.covers(rule):
+		case !rule.CoveredBy(config.RulesOf(a.Hosts...)):
 			problems.Errorf(entry.Pos, "%s is not among the hosts that the gateway allows this namespace: [%s]", entry.Value, strings.Join(a.Hosts, ", "))
 		case private.Value && (rule.Ports == nil || slices.ContainsFunc(rule.Ports, func(port int) bool { return slices.Contains(ownPorts, port) })):
 			// A team can make its own names resolve to the pod's loopback, where Envoy and the processor trust whoever connects.

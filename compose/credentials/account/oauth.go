@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/base64"
 	"errors"
 	"maps"
 	"net/url"
@@ -15,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/oauth2"
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/template"
@@ -69,14 +68,14 @@ func (a *Account) Begin(ctx context.Context, caller *compose.Caller) (string, er
 	if err != nil {
 		return "", errors.New("the authorization endpoint is not a URL")
 	}
-	challenge, query := sha256.Sum256([]byte(trip.Verifier)), address.Query()
+	query := address.Query()
 	for _, parameter := range s.Parameters {
 		query.Set(parameter.Key.Value, parameter.Value.Value)
 	}
 	maps.Copy(query, url.Values{
 		"response_type": {"code"}, "client_id": {cmp.Or(to.ClientID, s.ClientID.Value)}, "redirect_uri": {a.RedirectURI()},
 		"scope": {a.scope(to)}, "resource": {to.Resource}, "state": {trip.State},
-		"code_challenge": {base64.RawURLEncoding.EncodeToString(challenge[:])}, "code_challenge_method": {"S256"},
+		"code_challenge": {oauth2.S256ChallengeFromVerifier(trip.Verifier)}, "code_challenge_method": {"S256"},
 	})
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
 	address.RawQuery = query.Encode()

@@ -41,9 +41,7 @@ type round struct {
 
 // binding ties a state to its caller and to what they asked for, in whatever order of keys.
 func (c *Call) binding() []string {
-	args := c.Op.Args.Clone()
-	_ = args.Format(jsontext.ReorderRawObjects(true)) // it has been validated
-	digest := sha256.Sum256(args)
+	digest := sha256.Sum256(rawjson.Sorted(c.Op.Args))
 	return []string{"requestState", c.CallerID, c.Message.Method, c.Op.Key, string(digest[:])}
 }
 
