@@ -31,7 +31,7 @@ func TestTheStoreOutlivesItsMaster(t *testing.T) {
 			}
 			awaitBus("before")
 
-			servers.Master.Stop()
+			servers.StopMaster()
 			testtool.Eventually(t, "every quota is still spent", func() bool {
 				return !slices.ContainsFunc(keys, func(key string) bool {
 					wait, err := b.Spend(ctx, key, 1, time.Hour)

@@ -13,10 +13,29 @@ import (
 	"github.com/attache-mcp/attache/internal/testtool"
 )
 
-// Replicated is several servers, which go on when Master is stopped.
+// Replicated is several servers, which go on without their master.
 type Replicated struct {
-	URL    string
-	Master *Server
+	URL string
+
+	master, replica *Server
+}
+
+// StopMaster kills the master, once the replica has what was written before. Redis answers a write
+// before it copies it, and copies nothing for up to a second after a replica joins.
+func (r Replicated) StopMaster() {
+	r.master.t.Helper()
+	written := r.master.replicationOffset()
+	testtool.Eventually(r.master.t, "the replica catches up", func() bool { return r.replica.replicationOffset() >= written })
+	r.master.Stop()
+}
+
+func (s *Server) replicationOffset() (offset int64) {
+	s.t.Helper()
+	_, rest, _ := strings.Cut(s.do("info", "replication"), "master_repl_offset:")
+	if _, err := fmt.Sscan(rest, &offset); err != nil {
+		s.t.Fatalf("no replication offset: %v", err)
+	}
+	return offset
 }
 
 // do runs a command, and returns its reply or its error as text.
@@ -38,7 +57,8 @@ func StartSentinel(t testing.TB) Replicated {
 	t.Helper()
 	master := start(t, strings.Fields(syncAtOnce)...)
 	host, port, _ := net.SplitHostPort(master.address)
-	start(t, "--replicaof", host, port).await("master_link_status:up", "info", "replication")
+	replica := start(t, "--replicaof", host, port)
+	replica.await("master_link_status:up", "info", "replication")
 	file := filepath.Join(t.TempDir(), "sentinel.conf")
 	settings := fmt.Sprintf("sentinel monitor main %s %s 1\nsentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 3000\n", host, port)
 	if err := os.WriteFile(file, []byte(settings), 0o600); err != nil {
@@ -46,7 +66,7 @@ func StartSentinel(t testing.TB) Replicated {
 	}
 	sentinel := start(t, file, "--sentinel")
 	sentinel.await("master-link-status:ok", "sentinel", "replicas", "main")
-	return Replicated{fmt.Sprintf("redis+sentinel://%s?addr=%s&master_name=main", testtool.FreeAddress(t), sentinel.address), master}
+	return Replicated{fmt.Sprintf("redis+sentinel://%s?addr=%s&master_name=main", testtool.FreeAddress(t), sentinel.address), master, replica}
 }
 
 // StartCluster runs three masters, and a replica of the first, until the test ends.
@@ -74,5 +94,5 @@ func StartCluster(t testing.TB) Replicated {
 		node.await("cluster_state:ok", "cluster", "info")
 		node.await("slave", "cluster", "nodes")
 	}
-	return Replicated{fmt.Sprintf("redis+cluster://%s?addr=%s", master.address, nodes[1].address), master}
+	return Replicated{fmt.Sprintf("redis+cluster://%s?addr=%s", master.address, nodes[1].address), master, replica}
 }
