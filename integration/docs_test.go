@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -18,7 +19,9 @@ import (
 
 var (
 	fencedBlock  = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
-	relativeLink = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	relativeLink = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading      = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor  = regexp.MustCompile(`[^\w -]`)
 )
 
 // filesUnder returns the files below a folder of the checkout whose names end in suffix.
@@ -64,11 +67,21 @@ func TestTheManualsToolFilesLoadAndItsLinksLeadSomewhere(t *testing.T) {
 			}
 		}
 		for _, link := range relativeLink.FindAllStringSubmatch(fencedBlock.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if link[2] != "" && !slices.Contains(anchorsOf(contentOf(t, target)), link[2]) {
+				t.Errorf("%s: %s has no heading for #%s", page, target, link[2])
 			}
 		}
 	}
+}
+
+func anchorsOf(page string) (anchors []string) {
+	for _, title := range heading.FindAllStringSubmatch(page, -1) {
+		anchors = append(anchors, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+	}
+	return anchors
 }
 
 // startShop runs the demo's API, and returns its address.
