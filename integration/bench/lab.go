@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"os"
@@ -17,6 +18,7 @@ type lab struct {
 	backend         *httptest.Server
 	grpcBackend     *grpcBackend
 	token, jwks     string
+	t               *setup
 	installed       map[*server]string
 	// replies holds attache's reply for each work.
 	replies  map[*work][]byte
@@ -40,6 +42,7 @@ func newLab() (l *lab, err error) {
 	if l.dir, err = os.MkdirTemp("", "bench-"); err != nil {
 		return nil, err
 	}
+	l.t = &setup{dir: l.dir}
 	l.backend = httptest.NewServer(backend(l.jwks))
 	return l, nil
 }
@@ -47,6 +50,9 @@ func newLab() (l *lab, err error) {
 func (l *lab) close() {
 	for _, s := range l.subjects {
 		s.stop()
+	}
+	for _, cleanup := range l.t.cleanups {
+		cleanup()
 	}
 	l.backend.Close()
 	l.grpcBackend.Stop()
@@ -74,14 +80,12 @@ func (l *lab) prepare(w *work, s *server) (*subject, error) {
 			return nil, err
 		}
 	}
-	return prepared, os.Mkdir(prepared.dir, 0o700)
+	prepared.client = harness.Client{URL: "http://" + prepared.Listen + "/mcp"}
+	return prepared, errors.Join(l.install(s), os.Mkdir(prepared.dir, 0o700))
 }
 
 // start returns a subject once it has given one right reply.
 func (l *lab) start(ctx context.Context, w *work, s *server) (*subject, error) {
-	if err := l.install(s); err != nil {
-		return nil, err
-	}
 	started, err := l.prepare(w, s)
 	if err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ import (
 var (
 	rounds   = flag.Int("rounds", 7, "how many samples to take of each case")
 	duration = flag.Duration("duration", 1500*time.Millisecond, "the length of a sample")
-	only     = flag.String("only", "", "run only the cases whose WORK/SERVER matches this regular expression, with those they depend on")
+	only     = flag.String("only", "", "run only the cases whose WORK/SERVER matches this regular expression, with those they depend on; \"scale\" is loading, reloading and memory")
 	profiles = flag.String("profiles", "", "save a CPU profile of each of attache's cases in this folder")
 	smoke    = flag.Bool("smoke", false, "only check that everything works: briefly, all at once, and without the third-party peers")
 	docs     = flag.String("docs", "", "write the results, the tables and the chart into this folder")
@@ -74,6 +74,11 @@ func measure(ctx context.Context) (*results, error) {
 		return nil, err
 	}
 
+	if wanted.MatchString("scale") {
+		if results.Scale, err = lab.measureScale(ctx); err != nil {
+			return nil, err
+		}
+	}
 	var running []*subject
 	for _, w := range works {
 		for _, s := range w.servers {
@@ -102,10 +107,7 @@ func measure(ctx context.Context) (*results, error) {
 		}
 		s.stop()
 	}
-	if wanted.MatchString("scale") {
-		results.Scale, err = lab.measureScale(ctx)
-	}
-	return results, err
+	return results, nil
 }
 
 // sampleInTurn takes one sample of each case in every round, so that a change in the machine's

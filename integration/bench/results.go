@@ -75,7 +75,7 @@ func (r *results) files(dir string) (map[string]string, error) {
 	if !found {
 		return nil, fmt.Errorf("%s lacks the lines %q and %q", pageFile, tablesBegin, tablesEnd)
 	}
-	data, err := json.Marshal(r, jsontext.WithIndent(" "))
+	data, err := json.Marshal(r, json.Deterministic(true), jsontext.WithIndent(" "))
 	return map[string]string{
 		pageFile:  before + tablesBegin + r.tables() + tablesEnd + after,
 		dataFile:  string(data) + "\n",

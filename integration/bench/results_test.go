@@ -38,8 +38,8 @@ func TestATargetIsJudgedByTheMedianOfItsRounds(t *testing.T) {
 	}
 	r := results{Cases: []measuredCase{measured("attache", 120, 240, 100), measured("floor", 100, 200, 100), measured("sdk", 240, 200, 200)}}
 	harness.ExpectContains(t, r.tables(),
-		"| 1 KB call, against the floor | 1.15 | 1.20 (1.00–1.20) | **missed** |",
-		"| 1 KB call, against the SDK server | 1 | 0.50 (0.50–1.20) | met |")
+		"| 1 KB call, against the floor | 1.1 | 1.20 (1.00–1.20) | **missed** |",
+		"| 1 KB call, against the SDK server | 0.6 | 0.50 (0.50–1.20) | met |")
 }
 
 func TestOnlyTheBackendsDocumentCountsAsAReply(t *testing.T) {

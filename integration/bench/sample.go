@@ -34,16 +34,18 @@ type sample struct {
 var wrkScript []byte
 
 func (s *subject) wrk(ctx context.Context, connections int, length time.Duration) (*exec.Cmd, error) {
-	request := s.request(ctx)
+	method, params := s.message()
+	request := s.client.NewRequest(ctx, "1", method, params)
 	body, err := io.ReadAll(request.Body)
 	wrkLimit := fmt.Sprintf("%.0f", length.Seconds()+60) // the script ends it sooner
 	args := []string{"-t1", "-c", strconv.Itoa(connections), "-d", wrkLimit, "--timeout", "30s", "-s", "wrk.lua"}
-	for _, header := range []http.Header{request.Header, s.client().Header} {
+	for _, header := range []http.Header{request.Header, s.client.Header} {
 		for name := range header {
 			args = append(args, "-H", name+": "+header.Get(name))
 		}
 	}
-	command := exec.CommandContext(ctx, s.lab.wrk, append(args, s.client().URL, fmt.Sprint(length.Seconds()), strconv.Itoa(connections))...)
+	args = append(args, s.client.URL, fmt.Sprint(length.Seconds()), strconv.Itoa(connections))
+	command := exec.CommandContext(ctx, s.lab.wrk, append(args, s.Callers()...)...)
 	command.Dir = s.dir
 	return command, errors.Join(err,
 		os.WriteFile(s.path("wrk.lua"), wrkScript, 0o600),
@@ -53,6 +55,9 @@ func (s *subject) wrk(ctx context.Context, connections int, length time.Duration
 
 func (s *subject) sample(ctx context.Context, connections int, length time.Duration) (_ sample, err error) {
 	defer func() { err = s.explain(err) }()
+	if s.Lone {
+		connections = 1
+	}
 	command, err := s.wrk(ctx, connections, length)
 	if err != nil {
 		return sample{}, err
@@ -75,7 +80,7 @@ func (s *subject) sample(ctx context.Context, connections int, length time.Durat
 		CPU:            tenths((after.cpu - before.cpu) * 1e6 / calls),
 		EnvoyCPU:       tenths((after.envoyCPU - before.envoyCPU) * 1e6 / calls),
 		CallsPerSecond: tenths(calls / seconds),
-		P50:            tenths(p50 / 1e3),
+		P50:            p50 / 1e3,
 		P99:            tenths(p99 / 1e3),
 		Resident:       tenths(after.resident / 1e6),
 	}, err

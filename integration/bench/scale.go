@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -22,65 +23,86 @@ type scale struct {
 	PeakResident float64 `json:"peak_resident_mb"`
 	// PerStream is what each idle stream adds to the processor's resident memory.
 	PerStream float64 `json:"idle_stream_kb"`
+	// Versions has attache and its first release, by name.
+	Versions map[string]*footprint `json:"versions,omitempty"`
 }
 
 func (l *lab) measureScale(ctx context.Context) (*scale, error) {
-	log.Print("loading and memory")
-	repeats, sizes, streams := *rounds, [...]int{1, 1000, 10_000}, 10_000
+	log.Print("loading, reloading and memory")
+	repeats, sizes, streams, upstreams, rest := *rounds, [...]int{1, 1000, 10_000}, 10_000, 200, 2*time.Second
+	measured := &scale{Versions: map[string]*footprint{attache.name: {}, release.name: {}}}
+	compared := versions
 	if *smoke {
-		repeats, sizes, streams = 1, [...]int{1, 10, 100}, 100
+		repeats, sizes, streams, upstreams, rest, compared = 1, [...]int{1, 10, 100}, 100, 3, 0, alone
 	}
-	var measured scale
 	for range repeats {
 		var took [3]float64
 		for i, tools := range sizes {
 			var err error
-			if took[i], err = l.loadTime(ctx, tools); err != nil {
+			if took[i], err = l.loadTime(ctx, attache, tools); err != nil {
 				return nil, err
 			}
 		}
 		measured.Load1000 = append(measured.Load1000, tenths(took[1]-took[0]))
 		measured.Load10000 = append(measured.Load10000, tenths(took[2]-took[0]))
+		for _, version := range compared {
+			whole, err := l.loadTime(ctx, version, sizes[2])
+			if err != nil {
+				return nil, err
+			}
+			measured.Versions[version.name].Load = append(measured.Versions[version.name].Load, tenths(whole))
+		}
 	}
+	for _, version := range compared {
+		f := measured.Versions[version.name]
+		if err := errors.Join(f.measureReloads(ctx, l, version, sizes[2], rest), f.measureUpstreams(ctx, l, version, upstreams)); err != nil {
+			return nil, err
+		}
+	}
+	return measured, measured.measureStreams(ctx, l, time.Duration(repeats)*time.Second, streams)
+}
 
-	s, err := l.start(ctx, &work{name: "memory", Tools: 1000, Catalog: "small"}, attache)
+// measureStreams puts the processor under load, and then opens the streams.
+func (measured *scale) measureStreams(ctx context.Context, l *lab, load time.Duration, streams int) error {
+	s, err := l.start(ctx, &work{name: "memory", Tools: 1000, Varied: true, Catalog: "small"}, attache)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer s.stop()
 	quiet, err := s.memory()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := s.sample(ctx, connections, time.Duration(repeats)*time.Second); err != nil {
-		return nil, err
+	if _, err := s.sample(ctx, connections, load); err != nil {
+		return err
 	}
 	loaded, err := s.memory()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	if err := s.openStreams(ctx, streams); err != nil {
-		return nil, s.explain(err)
+		return s.explain(err)
 	}
 	// Against the process before any load, so that the streams cannot hide in the heap that it left.
 	listening, err := s.memory()
 	measured.PeakResident = tenths(float64(loaded.VmHWM) / 1e6)
 	measured.PerStream = tenths((float64(listening.VmRSS) - float64(quiet.VmRSS)) / 1e3 / float64(streams))
-	return &measured, err
+	return err
 }
 
 // loadTime is in milliseconds.
-func (l *lab) loadTime(ctx context.Context, tools int) (float64, error) {
-	s, err := l.prepare(&work{Tools: tools}, attache)
+func (l *lab) loadTime(ctx context.Context, version *server, tools int) (float64, error) {
+	s, err := l.prepare(&work{Tools: tools, Varied: true}, version)
 	if err != nil {
 		return 0, err
 	}
-	if err := s.render("attache.yaml"); err != nil {
+	if err := s.writeFiles(); err != nil {
 		return 0, err
 	}
 	start := time.Now()
-	if output, err := exec.CommandContext(ctx, built("attache"), "check", s.path("attache.yaml")).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, s.binary(), "check", s.path("attache.yaml")).CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("attache check: %w\n%.2000s", err, output)
 	}
 	return time.Since(start).Seconds() * 1e3, nil
@@ -100,7 +122,7 @@ func (s *subject) openStreams(ctx context.Context, count int) error {
 	h2c := &http.Transport{Protocols: new(http.Protocols)}
 	h2c.Protocols.SetUnencryptedHTTP2(true)
 	for range count {
-		request := s.client().NewRequest(ctx, "1", mcp.MethodListen, `{"notifications":{"toolsListChanged":true}}`)
+		request := s.client.NewRequest(ctx, "1", mcp.MethodListen, `{"notifications":{"toolsListChanged":true}}`)
 		response, err := h2c.RoundTrip(request) //nolint:bodyclose // ctx ends it
 		if err != nil {
 			return err

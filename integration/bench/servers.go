@@ -3,21 +3,28 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
 	"embed"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
 	"text/template"
 
+	"github.com/attache-mcp/attache/integration/harness"
+	"github.com/attache-mcp/attache/internal/state/redistest"
 	"github.com/attache-mcp/attache/internal/testtool"
 )
 
 const (
 	toolboxVersion = "1.12.0"
 	fastMCPVersion = "4.2.10"
+	forgeVersion   = "1.1.0"
 
 	description = "Get one catalog, with its items, their prices and their sellers, in the language that is asked for."
 	staticToken = "a-token-for-the-benchmark"
@@ -29,6 +36,9 @@ type server struct {
 	// install fetches a third party's program, and returns its path.
 	install func() (string, error)
 	start   func(*subject) error
+	// register tells a running server of the backend, whose tool it then serves under the name tool.
+	register func(context.Context, *subject) error
+	tool     string
 }
 
 var (
@@ -39,20 +49,52 @@ var (
 	bridge  = &server{name: "bridge", title: "Envoy's bridge", start: startBridge}
 	toolbox = &server{name: "toolbox", title: "MCP Toolbox " + toolboxVersion, install: installToolbox, start: startToolbox}
 	fastMCP = &server{name: "fastmcp", title: "FastMCP " + fastMCPVersion, install: installFastMCP, start: startFastMCP}
+	forge   = &server{
+		name: "contextforge", title: "ContextForge " + forgeVersion, install: installForge, start: startForge,
+		register: registerWithForge, tool: "backend-tool-0",
+	}
 )
 
 // GitHubDocument returns the path of GitHub's OpenAPI document.
 func (*subject) GitHubDocument() (string, error) { return testtool.Script("get-github-openapi") }
 
+// SignIn starts an OpenID provider, and returns the keys of auth.sign_in for it.
+func (s *subject) SignIn() string {
+	provider := harness.NewProvider(s.lab.t)
+	provider.Set("ada", harness.User{Claims: harness.Claims{"role": "support"}})
+	return provider.SignIn("claims: [role]", "token_lifetime: 24h")
+}
+
+// RedisURL starts a Redis.
+func (s *subject) RedisURL() string { return redistest.Start(s.lab.t).URL }
+
+// writeFiles writes the tool file, and those that it may name.
+func (s *subject) writeFiles() error {
+	authority := testtool.NewAuthority(s.lab.t)
+	certificate := authority.Issue(s.lab.t, "127.0.0.1")
+	if s.TLS {
+		s.client.URL = "https://" + s.Listen + "/mcp"
+		s.client.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority.Pool()}}
+	}
+	err := errors.Join(s.render("attache.yaml"), s.render("catalogs.proto"), s.writeEdition(0))
+	for name, text := range map[string]string{"jwks.json": s.lab.jwks, "cert.pem": certificate.CertPEM, "key.pem": certificate.KeyPEM} {
+		err = errors.Join(err, os.WriteFile(s.path(name), []byte(text), 0o600))
+	}
+	return err
+}
+
+// binary is that of attache, or of its first release.
+func (s *subject) binary() string { return cmp.Or(s.lab.installed[s.server], built("attache")) }
+
 func startAttache(s *subject) error {
-	if err := errors.Join(s.render("attache.yaml"), s.render("catalogs.proto"), os.WriteFile(s.path("jwks.json"), []byte(s.lab.jwks), 0o600)); err != nil {
+	if err := s.writeFiles(); err != nil {
 		return err
 	}
 	args := []string{"run", "attache.yaml", "--workers", "1", "--pprof", "--listen", s.Listen, "--status", s.Inner, "--admin", s.Outbound}
 	if s.Console {
 		args = append(args, "--console")
 	}
-	return s.run(nil, cmp.Or(s.lab.installed[s.server], built("attache")), args...)
+	return s.run(nil, s.binary(), args...)
 }
 
 func installRelease() (string, error) { return testtool.Script("get-release") }
@@ -109,6 +151,29 @@ func startFastMCP(s *subject) error {
 	return errors.Join(s.run(env, s.lab.installed[s.server], "peer.py"), s.runEnvoy("envoy.yaml"))
 }
 
+func installForge() (string, error) {
+	folder, err := testtool.Script("get-contextforge", forgeVersion)
+	return filepath.Join(folder, "python"), err
+}
+
+func startForge(s *subject) error {
+	if err := s.render("contextforge.env"); err != nil {
+		return err
+	}
+	return errors.Join(s.run(nil, s.lab.installed[s.server], "-m", "uvicorn", "mcpgateway.main:app", "--env-file", "contextforge.env",
+		"--host", "127.0.0.1", "--port", port(s.Inner), "--log-level", "error", "--no-access-log", "--timeout-keep-alive", "3600",
+	), s.runEnvoy("envoy.yaml"))
+}
+
+func registerWithForge(ctx context.Context, s *subject) error {
+	admin := harness.Client{URL: "http://" + s.Inner + "/v1/gateways"}
+	reply, err := admin.Try(admin.NewPost(ctx, fmt.Sprintf(`{"name":"backend","url":"http://%s/mcp","transport":"STREAMABLEHTTP"}`, s.Outbound)))
+	if err == nil && reply.Status != http.StatusOK {
+		return fmt.Errorf("registering the backend: %s", reply)
+	}
+	return err
+}
+
 func (s *subject) runEnvoy(bootstrap string) error {
 	if err := s.render(bootstrap); err != nil {
 		return err
@@ -121,6 +186,8 @@ var configFiles embed.FS
 
 var configs = template.Must(template.New("").Funcs(template.FuncMap{
 	"port":        port,
+	"variedTool":  variedTool,
+	"secret":      func() string { return rand.Text() + "-a1-" + rand.Text() },
 	"description": func() string { return description },
 	"staticToken": func() string { return staticToken },
 }).ParseFS(configFiles, "configs/*.tmpl"))

@@ -34,6 +34,7 @@ type subject struct {
 	Listen, Inner, Outbound string
 
 	processes []*exec.Cmd
+	client    harness.Client
 	// reply has been checked in depth, and every reply under load must equal it.
 	reply    []byte
 	measured measuredCase
@@ -66,64 +67,106 @@ func (s *subject) stop() {
 	s.processes = nil
 }
 
-// explain adds the case's name, and what its programs printed, to an error.
+// explain adds the case's name, and the last that its programs printed, to an error.
 func (s *subject) explain(err error) error {
 	if err == nil {
 		return nil
 	}
 	output, _ := os.ReadFile(s.path("log"))
-	return fmt.Errorf("%s/%s: %w\n%.4000s", s.name, s.server.name, err, output)
+	return fmt.Errorf("%s/%s: %w\n%s", s.name, s.server.name, err, output[max(0, len(output)-4000):])
 }
 
-func (s *subject) client() harness.Client {
-	client := harness.Client{URL: "http://" + s.Listen + "/mcp"}
-	switch {
-	case s.JWKS != "":
-		return client.As(s.lab.token)
+// Callers returns the static tokens, each of which sees a listing of its own.
+func (w *work) Callers() (tokens []string) {
+	for i := range w.Listings {
+		tokens = append(tokens, fmt.Sprint(staticToken, "-", i))
+	}
+	return tokens
+}
+
+// enter does what a client of the work does before its first request.
+func (s *subject) enter() {
+	switch t := s.lab.t; {
+	case s.Keys == "sign_in":
+		s.client = s.client.SignIn(t, harness.NewBrowser(t, "ada"))
+	case s.Keys != "":
+		s.client = s.client.As(s.lab.token)
 	case s.Narrowed():
-		return client.As(staticToken)
+		s.client = s.client.As(staticToken)
+	case s.Listings > 0:
+		s.client = s.client.As(s.Callers()[0])
+	case s.Legacy:
+		s.client = s.client.In(t, harness.Legacy)
 	}
-	return client
 }
 
-func (s *subject) request(ctx context.Context) *http.Request {
+func (s *subject) message() (method, params string) {
 	const meta = `"_meta":{"` + mcp.MetaClientInfo + `":{"name":"wrk","version":"4"}}` // Toolbox requires it
-	if s.Listed > 0 {
-		return s.client().NewRequest(ctx, "1", mcp.MethodListTools, "{"+meta+"}")
+	tool, arguments := cmp.Or(s.server.tool, "tool_0"), fmt.Sprintf(`{"id":%q,"lang":"en"}`, s.Catalog)
+	switch {
+	case s.Listed > 0:
+		return mcp.MethodListTools, "{" + meta + "}"
+	case s.Listings > 0:
+		tool, arguments = "search_tools", `{"query":"get one catalog with its prices and sellers","limit":1}`
+	case s.Code:
+		tool, arguments = "run_code", fmt.Sprintf(`{"code":%q}`, "return await tools.tool_0("+arguments+")")
 	}
-	if s.Code {
-		code := fmt.Sprintf(`return await tools.tool_0({id: %q, lang: "en"})`, s.Catalog)
-		return s.client().NewRequest(ctx, "1", mcp.MethodCallTool, fmt.Sprintf(`{"name":"run_code","arguments":{"code":%q},%s}`, code, meta))
-	}
-	return s.client().NewRequest(ctx, "1", mcp.MethodCallTool, fmt.Sprintf(`{"name":"tool_0","arguments":{"id":%q,"lang":"en"},%s}`, s.Catalog, meta))
+	return mcp.MethodCallTool, fmt.Sprintf(`{"name":%q,"arguments":%s,%s}`, tool, arguments, meta)
 }
 
-// awaitReply waits for the server to answer, and keeps the reply if it is right.
-func (s *subject) awaitReply(ctx context.Context) error {
+// await repeats a request until its reply is the one that is waited for.
+func (s *subject) await(ctx context.Context, method, params string, done func(harness.Reply) bool) (harness.Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	for {
-		reply, err := s.client().Try(s.request(ctx))
-		if err == nil && reply.Status != http.StatusServiceUnavailable {
-			if err := s.check(reply); err != nil {
-				return fmt.Errorf("%w: %s", err, reply)
-			}
-			s.reply = reply.Body
-			if s.server == attache {
-				s.lab.replies[s.work] = s.reply
-			}
-			return nil
+		reply, err := s.client.Try(s.client.NewRequest(ctx, "1", method, params))
+		if err == nil && done(reply) {
+			return reply, nil
 		}
-		if compose.Sleep(ctx, 50*time.Millisecond) != nil {
-			return cmp.Or(err, errors.New(reply.String()))
+		if compose.Sleep(ctx, 5*time.Millisecond) != nil {
+			return reply, cmp.Or(err, errors.New(reply.String()))
 		}
 	}
+}
+
+func answered(reply harness.Reply) bool { return reply.Status != http.StatusServiceUnavailable }
+
+// awaitReply waits for the server to answer, and keeps the reply if it is right.
+func (s *subject) awaitReply(ctx context.Context) error {
+	if _, err := s.await(ctx, mcp.MethodDiscover, "{}", answered); err != nil {
+		return err
+	}
+	s.enter()
+	if s.server.register != nil {
+		if err := s.server.register(ctx, s); err != nil {
+			return err
+		}
+	}
+	method, params := s.message()
+	reply, err := s.await(ctx, method, params, answered)
+	if err != nil {
+		return err
+	}
+	if err := s.check(reply); err != nil {
+		return fmt.Errorf("%w: %s", err, reply)
+	}
+	s.reply = reply.Body
+	if s.server == attache {
+		s.lab.replies[s.work] = s.reply
+	}
+	return nil
 }
 
 // check reads the reply as a client would, since an MCP failure is an HTTP 200.
 func (s *subject) check(reply harness.Reply) error {
 	if reply.Status != http.StatusOK || reply.Get("result") == "" || reply.IsError() {
 		return errors.New("the request failed")
+	}
+	if s.Listings > 0 {
+		if !strings.Contains(reply.Text(), description) {
+			return errors.New("the search did not find the tool")
+		}
+		return nil
 	}
 	if s.Listed > 0 {
 		listed := 0

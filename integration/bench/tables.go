@@ -60,12 +60,31 @@ func (r *results) tables() string {
 		added := (code.median() - plain.median()) / 1000
 		judge("Milliseconds of CPU that run_code adds to a call", 2, added, fmt.Sprintf("%.2f", added))
 	}
+	p50 := func(s sample) float64 { return s.P50 }
+	if own, other := r.series("lone/attache", p50), r.series("lone/sdk", p50); own != nil && other != nil {
+		ratios := own.over(other)
+		judge(fmt.Sprintf("A lone call's p50 latency (%.2f ms), against the SDK server's (%.2f ms)", own.median(), other.median()), 1, ratios.median(), ratios.format("%.2f"))
+	}
 	if s := r.Scale; s != nil {
 		ratios := series(s.Load10000).over(s.Load1000)
 		judge(english.Sprintf("Time to load 10,000 tools (%.0f ms), against 1,000 (%.0f ms)", series(s.Load10000).median(), series(s.Load1000).median()),
 			12, ratios.median(), ratios.format("%.1f"))
 		judge("The processor's peak resident MB, with 1,000 tools under load", 100, s.PeakResident, fmt.Sprintf("%.0f", s.PeakResident))
 		judge("Its KB more for each of 10,000 idle streams", 64, s.PerStream, fmt.Sprintf("%.0f", s.PerStream))
+		if now, first := s.Versions[attache.name], s.Versions[release.name]; now != nil && first != nil {
+			times := func(title string, most float64, now, first series) {
+				ratios := now.over(first)
+				judge(english.Sprintf("%s (%.0f ms), against the first release (%.0f ms)", title, now.median(), first.median()), most, ratios.median(), ratios.format("%.2f"))
+			}
+			size := func(title string, most, now, first float64) {
+				judge(english.Sprintf("%s (the first release: %.0f)", title, first), most, now, english.Sprintf("%.0f", now))
+			}
+			size("Its resident MB with 10,000 tools", 120, now.Resident, first.Resident)
+			size("The same, after six reloads", 200, now.Reloaded, first.Reloaded)
+			size("Its MB of live heap with 200 upstreams", 25, now.UpstreamsHeap, first.UpstreamsHeap)
+			times("Time to load 10,000 tools", 1.0/3, now.Load, first.Load)
+			times("Time to reload them after one small file changed", 0.1, now.Reload, first.Reload)
+		}
 	}
 	return out.String() + "\n"
 }

@@ -23,7 +23,20 @@ wrong = 0
 
 function setup(thread) loader = thread end
 
-function init(args) began, length, sending = now(), tonumber(args[1]), tonumber(args[2]) end
+-- The arguments are the seconds, the connections, and any bearer tokens to present in turn.
+function init(args)
+  began, length, sending = now(), tonumber(args[1]), tonumber(args[2])
+  local requests, sent = {}, 0
+  for i = 3, #args do
+    wrk.headers.Authorization = "Bearer " .. args[i]
+    table.insert(requests, wrk.format())
+  end
+  if #requests == 0 then return end
+  function request()
+    sent = sent + 1
+    return requests[sent % #requests + 1]
+  end
+end
 
 function delay()
   took = now() - began
