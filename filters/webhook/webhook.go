@@ -118,6 +118,10 @@ func (w *webhook) before(ctx context.Context, u *compose.Use) error {
 	case args.Kind() != '{':
 		return errors.New("the service's arguments must be an object")
 	}
+	args = withSecrets(args, u.Args, &u.Request.Secrets)
+	if hasStrayPlaceholder(args, u.Args, &u.Request.Secrets) {
+		return errors.New("the service changed or moved a text that holds a secret")
+	}
 	// Validation may yet add defaults to them, so the Judge that follows at once asks nothing.
 	u.Args, u.Note = args, ""
 	return rule.CheckDistinct(args)
@@ -131,7 +135,7 @@ func (w *webhook) judgeChanged(ctx context.Context, u *compose.Use) error {
 		return nil
 	}
 	args, err := w.ask(ctx, u)
-	if err == nil && args != nil && !sameJSON(args, u.Args) {
+	if err == nil && args != nil && !sameJSON(args, u.Request.Secrets.HideJSON(u.Args)) {
 		return errors.New("it would change arguments that a later filter wrote; list it after that filter")
 	}
 	return err
@@ -150,6 +154,7 @@ func (w *webhook) after(ctx context.Context, u *compose.Use) error {
 	case rawjson.Get(result, "content").Kind() != '[':
 		return errors.New(`the service's result must be a whole MCP result, with a list under "content"`)
 	}
+	result = withSecrets(result, rule.Vars(u).Result, &u.Request.Secrets)
 	u.Result = &compose.Result{Members: rawjson.Split(result).With("resultType", nil), Cause: u.Result.Cause}
 	return nil
 }

@@ -1,6 +1,7 @@
 package webhook_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/attache-mcp/attache/filters/filtertest"
@@ -61,6 +62,40 @@ func TestWebhook(t *testing.T) {
 			Warnings: []string{"webhook: odd"},
 		},
 	})
+}
+
+func TestARewriteKeepsSecrets(t *testing.T) {
+	t.Parallel()
+	const (
+		addKey = `hook: {event: before_call, tools: refund, js: "({arguments: {...ctx.args, key: 'the-' + 'value'}})"}`
+		secret = `hook: {name: "${file:key}", event: before_call, tools: fail, js: "null"}`
+		echo   = `{allow: true, arguments: "${args}"}`
+		lost   = "failed: refused by webhook: cannot decide: the service changed or moved a text that holds a secret"
+	)
+	for name, test := range map[string]struct {
+		filters    []string
+		args, want string
+	}{
+		"an echo":              {[]string{addKey, answering(echo, "")}, `{}`, `{"key":"the-value"}`},
+		"of a later filter's":  {[]string{answering(`{allow: true, arguments: "${has(args.key) ? args : null}"}`, ""), addKey}, `{}`, `{"key":"the-value"}`},
+		"in a list and a key":  {[]string{answering(echo, "")}, `{"a":[1,{"the-value":"a the-value"}]}`, `{"a":[1,{"the-value":"a the-value"}]}`},
+		"beside a change":      {[]string{addKey, answering(`{allow: true, arguments: {amount: 1, key: "${args.key}"}}`, "")}, `{}`, `{"amount":1,"key":"the-value"}`},
+		"dropped":              {[]string{addKey, answering(`{allow: true, arguments: {amount: 1}}`, "")}, `{}`, `{"amount":1}`},
+		"a caller's own text":  {[]string{addKey, answering(echo, "")}, `{"a":"${file:key}"}`, `{"a":"${file:key}","key":"the-value"}`},
+		"moved":                {[]string{addKey, answering(`{allow: true, arguments: {a: "${args.key}"}}`, "")}, `{}`, lost},
+		"changed":              {[]string{addKey, answering(`{allow: true, arguments: {key: "x${args.key}"}}`, "")}, `{}`, lost},
+		"the echo of a result": {[]string{addKey, answering(`{allow: true, result: "${result}"}`, ", event: after_call")}, `{}`, `{"key":"the-value"}`},
+	} {
+		s := filtertest.Serve(t, nil, filtertest.ShopWith(append(test.filters, secret)...), "key", "the-value")
+		if got := s.Do("ann", "call refund "+test.args); got != test.want {
+			t.Errorf("%s: got %s, want %s", name, got, test.want)
+		}
+		for _, sent := range s.Sent {
+			if strings.Contains(sent, "allow") && strings.Contains(sent, "the-value") {
+				t.Errorf("%s: the service was sent %s", name, sent)
+			}
+		}
+	}
 }
 
 func TestLoadProblems(t *testing.T) {
