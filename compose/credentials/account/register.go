@@ -63,6 +63,7 @@ func (a *Account) register(ctx context.Context, m *metadata, client *ClientMetad
 	for _, method := range []string{"client_secret_basic", "client_secret_post"} {
 		if slices.Contains(m.AuthMethods, method) {
 			client.AuthMethod = method
+			break // as oauthclient tries them
 		}
 	}
 	body, err := json.Marshal(client)
