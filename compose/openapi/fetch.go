@@ -13,6 +13,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/compose/source"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 const fetchTimeout = 30 * time.Second
@@ -74,6 +75,7 @@ func (s *Settings) fetch(ctx context.Context, env *compose.Env) (file config.Fil
 		return file, nil, err
 	}
 	defer response.Body.Close()
+	outbound.Decompress(response)
 	if response.StatusCode != http.StatusOK {
 		return file, nil, fmt.Errorf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -51,6 +52,7 @@ func fetchVersion(ctx context.Context, env *compose.Env, registry *config.Regist
 		return nil, err
 	}
 	defer response.Body.Close()
+	outbound.Decompress(response)
 	limit := env.Limits().Response
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
 	switch {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"compress/gzip"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -205,32 +206,41 @@ func TestRegistry(t *testing.T) {
 	t.Parallel()
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, known := map[string]string{
-			"/subjects/a%2Fb/versions/latest": `{"subject":"a/b","id":1,"version":2,"schemaType":"JSON","schema":"{\"required\": [\"new\"]}"}`,
-			"/subjects/a%2Fb/versions/1":      `{"subject":"a/b","id":1,"version":1,"schemaType":"JSON","schema":"{\"required\": [\"old\"]}"}`,
-			"/subjects/avro/versions/latest":  `{"schema":"{\"type\":\"record\"}"}`,
-			"/subjects/proto/versions/latest": `{"schemaType":"PROTOBUF","schema":"syntax"}`,
-			"/subjects/refs/versions/latest":  `{"schemaType":"JSON","schema":"{}","references":[{"name":"x","subject":"x","version":1}]}`,
-			"/subjects/bad/versions/latest":   `{"schemaType":"JSON","schema":"{\"type\":1}"}`,
-			"/subjects/page/versions/latest":  `<html>`,
+			"/subjects/a%2Fb/versions/latest":   `{"subject":"a/b","id":1,"version":2,"schemaType":"JSON","schema":"{\"required\": [\"new\"]}"}`,
+			"/subjects/a%2Fb/versions/1":        `{"subject":"a/b","id":1,"version":1,"schemaType":"JSON","schema":"{\"required\": [\"old\"]}"}`,
+			"/subjects/avro/versions/latest":    `{"schema":"{\"type\":\"record\"}"}`,
+			"/subjects/proto/versions/latest":   `{"schemaType":"PROTOBUF","schema":"syntax"}`,
+			"/subjects/refs/versions/latest":    `{"schemaType":"JSON","schema":"{}","references":[{"name":"x","subject":"x","version":1}]}`,
+			"/subjects/bad/versions/latest":     `{"schemaType":"JSON","schema":"{\"type\":1}"}`,
+			"/subjects/gzipped/versions/latest": `{"schemaType":"JSON","schema":"{\"required\": [\"small\"]}"}`,
+			"/subjects/page/versions/latest":    `<html>`,
 		}[r.URL.EscapedPath()]
 		if !known || r.Header.Get("Authorization") != "Basic key" {
 			w.WriteHeader(http.StatusNotFound)
 			body = `{"error_code":40401,"message":"Subject not found."}`
 		}
-		fmt.Fprint(w, body)
+		if r.URL.Path != "/subjects/gzipped/versions/latest" {
+			fmt.Fprint(w, body)
+			return
+		}
+		w.Header().Set("Content-Encoding", "gzip")
+		compressed := gzip.NewWriter(w)
+		defer compressed.Close()
+		fmt.Fprint(compressed, body)
 	}))
 	defer registry.Close()
 	load := func(subject string, offline bool) string {
 		env := loadEnv(t, fmt.Sprintf(`
 egress: {hosts: ["127.0.0.1:*"], allow_private: true}
 tools: [{name: t, static: 1, input_schema: {registry: "%s/", headers: {authorization: Basic key}, subject: %s}}]`, registry.URL, subject))
-		env.Offline = offline
+		env.Offline, env.Transport = offline, &http.Transport{DisableCompression: true, DisableKeepAlives: true}
 		s := Compile(t.Context(), env, env.Server.Tools[0].InputSchema)
 		return configtest.Report(env.Problems) + string(s.JSON())
 	}
 	for subject, want := range map[string]string{
 		"a/b": `{"required":["new"]}`, "a/b, version: 1": `{"required":["old"]}`, "gone": `404 "Subject not found."`,
-		"avro": `got "AVRO"`, "proto": `got "PROTOBUF"`, "refs": "other subjects", "bad": "bad schema at type", "page": `has a "schema"`,
+		"gzipped": `{"required":["small"]}`,
+		"avro":    `got "AVRO"`, "proto": `got "PROTOBUF"`, "refs": "other subjects", "bad": "bad schema at type", "page": `has a "schema"`,
 	} {
 		if got := load(subject, false); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s; want %s", subject, got, want)

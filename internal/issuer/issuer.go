@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 const (
@@ -32,6 +34,7 @@ func DiscoverKeys(ctx context.Context, transport http.RoundTripper, issuer strin
 		Issuer string `json:"issuer"`
 		Keys   string `json:"jwks_uri"`
 	}
+	transport = outbound.Decompressing(transport) // which CheckKeys must not, since Envoy reads keys as they come
 	err = get(ctx, transport, base.String()+"/.well-known/openid-configuration", &metadata)
 	if _, answered := errors.AsType[answerError](err); answered {
 		if get(ctx, transport, base.Scheme+"://"+base.Host+"/.well-known/oauth-authorization-server"+base.EscapedPath(), &metadata) == nil {

@@ -1,6 +1,7 @@
 package issuer
 
 import (
+	"compress/gzip"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -44,6 +45,28 @@ func TestDiscoverKeys(t *testing.T) {
 		if got, err := DiscoverKeys(t.Context(), test.site, issuer); !strings.Contains(fmt.Sprint(got, err), test.want) || (err == nil) != (test.want == keys) {
 			t.Errorf("%s: %q, %v", name, got, err)
 		}
+	}
+}
+
+// gzipped answers every request with its text, compressed.
+type gzipped string
+
+func (g gzipped) RoundTrip(*http.Request) (*http.Response, error) {
+	recorder := httptest.NewRecorder()
+	recorder.Header().Set("Content-Encoding", "gzip")
+	compressed := gzip.NewWriter(recorder)
+	fmt.Fprint(compressed, g)
+	err := compressed.Close()
+	return recorder.Result(), err
+}
+
+func TestMetadataMayBeCompressedButNotTheKeysThatEnvoyReads(t *testing.T) {
+	const both = gzipped(`{"issuer": "https://id.test", "jwks_uri": "https://id.test/keys", "keys": [{"kty": "RSA"}]}`)
+	if _, err := DiscoverKeys(t.Context(), both, "https://id.test"); err != nil {
+		t.Error(err)
+	}
+	if CheckKeys(t.Context(), both, "https://id.test/keys") == nil {
+		t.Error("compressed keys passed")
 	}
 }
 

@@ -40,12 +40,25 @@ func Decompressed(response *http.Response) (source io.Reader, err error) {
 
 // Decompress makes a response's Body the decoded one. It reads nothing yet, since a stream may be slow to begin.
 func Decompress(response *http.Response) {
-	if response.Header.Get("Content-Encoding") == "" {
+	if _, done := response.Body.(decodedBody); done || response.Header.Get("Content-Encoding") == "" {
 		return
 	}
 	encoded := *response
 	response.Body = decodedBody{encoded.Body, sync.OnceValues(func() (io.Reader, error) { return Decompressed(&encoded) })}
 	response.ContentLength = -1
+}
+
+// Decompressing returns a transport that applies Decompress to each of next's responses.
+func Decompressing(next http.RoundTripper) http.RoundTripper { return decompressing{next} }
+
+type decompressing struct{ next http.RoundTripper }
+
+func (d decompressing) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := d.next.RoundTrip(request)
+	if err == nil {
+		Decompress(response)
+	}
+	return response, err
 }
 
 type decodedBody struct {

@@ -37,6 +37,7 @@ func TestDecompressed(t *testing.T) {
 			writer.Close()
 			response := &http.Response{Header: http.Header{"Content-Encoding": {c.encoding}}, Body: io.NopCloser(&body)}
 			outbound.Decompress(response)
+			outbound.Decompress(response) // a second time changes nothing
 			if got, err := io.ReadAll(response.Body); string(got) != want || err != nil {
 				t.Errorf("%s: got %.20q, %v", name, got, err)
 			}

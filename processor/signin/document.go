@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/attache-mcp/attache/internal/issuer"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 const (
@@ -73,6 +74,7 @@ func (d *documents) get(ctx context.Context, id string) (*client, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
+	outbound.Decompress(response)
 	if response.StatusCode != http.StatusOK {
 		return nil, documentError(fmt.Sprintf("was answered with HTTP %d, and no redirect is followed", response.StatusCode))
 	}

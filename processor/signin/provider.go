@@ -19,6 +19,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/issuer"
+	"github.com/attache-mcp/attache/internal/outbound"
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
@@ -72,7 +73,7 @@ func newProvider(settings *config.SignIn, redirectURI string, transport func(*co
 // ProviderTransport reaches the issuer's own host under its rules, and any other that its metadata names under the public ones.
 func ProviderTransport(settings *config.SignIn, transport func(*config.Server) http.RoundTripper) http.RoundTripper {
 	address, _ := url.Parse(settings.Issuer.Value) // checked at load
-	return providerTransport{address, transport(settings.ProviderServer()), transport(settings.PublicServer())}
+	return outbound.Decompressing(providerTransport{address, transport(settings.ProviderServer()), transport(settings.PublicServer())})
 }
 
 type providerTransport struct {

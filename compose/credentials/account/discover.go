@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 const maxDocument = 256 << 10
@@ -196,6 +198,7 @@ func (a *Account) send(ctx context.Context, address string, body jsontext.Value)
 		return nil, err
 	}
 	defer answer.Body.Close()
+	outbound.Decompress(answer)
 	r := &response{status: answer.StatusCode, header: answer.Header}
 	if !strings.HasPrefix(answer.Header.Get("Content-Type"), "text/event-stream") {
 		r.body, err = io.ReadAll(io.LimitReader(answer.Body, maxDocument))

@@ -3,12 +3,15 @@ package account_test
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 	"testing"
 
+	"github.com/attache-mcp/attache/compose/composetest"
+	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -98,6 +101,27 @@ func TestARegisteredClientIsSharedUntilAUserDoesNotComeBack(t *testing.T) {
 	got = append(got, at.form.Get("grant_type"), at.form.Get("client_id"), at.form.Get("resource"))
 	if got, want := strings.Join(got, " "), "client-1 client-1 client-1 client-2 refresh_token client-1 "+upstreamAt; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestDiscoveryReadsCompressedAnswers(t *testing.T) {
+	r := newReplica(t, discovered, state.NewMemory(), composetest.Gzipped((&web{}).ServeHTTP))
+	composetest.Expect(t, r.connect(ann).Get("client_id"), "client-1")
+}
+
+func TestAClientRegistersForTheMethodThatItTriesFirst(t *testing.T) {
+	for offered, want := range map[string]string{
+		`"client_secret_post","client_secret_basic"`: "client_secret_basic", `"none","client_secret_post"`: "client_secret_post", `"none"`: "none",
+	} {
+		at := &web{documents: map[string]string{metadataAt: strings.Replace(metadata, "{", `{"token_endpoint_auth_methods_supported":[`+offered+`],`, 1)}}
+		var registered []byte
+		newReplica(t, discovered, state.NewMemory(), func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/register" {
+				registered, _ = io.ReadAll(r.Body)
+			}
+			at.ServeHTTP(w, r)
+		}).begin(ann)
+		composetest.Expect(t, rawjson.Text(registered, "token_endpoint_auth_method"), want)
 	}
 }
 
