@@ -50,6 +50,9 @@ func compileRetry(layers layers, problems *config.Problems) retryPolicy {
 		onConnect: !chosen || slices.Contains(on, "connect_error"), onTimeout: !chosen || slices.Contains(on, "timeout"),
 	}
 	for _, cause := range on {
+		if status, err := strconv.Atoi(cause); err == nil {
+			cause = strconv.Itoa(status) // it may be written 0503
+		}
 		if !slices.Contains(RetryCauses, cause) {
 			policy.statuses = append(policy.statuses, cause)
 		}

@@ -38,6 +38,8 @@ func TestWhatIsRetried(t *testing.T) {
 		{"GET", "503", fault(outbound.FaultConnect), false, "could not connect"},
 		{"GET", "", answer(503, ""), false, "HTTP 503"},
 		{"POST", `"503"`, answer(503, "busy"), true, "HTTP 503 Service Unavailable (after 3 attempts): busy"},
+		{"GET", `"0503"`, answer(503, ""), true, "after 3 attempts"},
+		{"GET", `"+503"`, answer(503, ""), true, "after 3 attempts"},
 		{"POST", "503", answer(500, ""), false, "HTTP 500"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
