@@ -23,15 +23,27 @@ import (
 	"github.com/attache-mcp/attache/internal/rawjson"
 )
 
-var declaresResource = regexp.MustCompile(`apiVersion"?: *["']?` + regexp.QuoteMeta(Group) + `/`)
-
 // Detect reports whether a path is a folder, or a file of resources rather than a tool file.
 func Detect(path string) bool {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
 		return err == nil && info.IsDir()
 	}
-	return declaresResource.Match(config.ReadFile(path, &config.Problems{}).Data)
+	data := config.ReadFile(path, &config.Problems{}).Data
+	return bytes.Contains(data, []byte(Group)) && hasResource(data)
+}
+
+// hasResource reports whether one of some YAML documents has a key at its top that no tool file has.
+func hasResource(data []byte) bool {
+	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var keys map[string]yaml.Node
+		if stream.Decode(&keys) != nil { // the loader reports a fault
+			return false
+		}
+		if keys["apiVersion"].Kind != 0 || keys["kind"].Kind != 0 {
+			return true
+		}
+	}
 }
 
 // Parse is gateway.Parse, offline, for a path that may hold resources. It fails if those have an error.

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/config/configtest"
 )
 
 // Nothing here is fetched or called: every load is offline.
@@ -429,6 +430,24 @@ func TestOpen(t *testing.T) {
 		a, problems := Open(t.Context(), dir)
 		if said := fmt.Sprint(problems.All()); (a == nil) != row.fails || !strings.Contains(said, row.want) {
 			t.Errorf("%s\ngave %s, want %q", row.text, said, row.want)
+		}
+	}
+}
+
+func TestDetect(t *testing.T) {
+	t.Parallel()
+	const line = "apiVersion: " + APIVersion
+	for text, want := range map[string]bool{
+		platform: true, "\ufeff" + strings.ReplaceAll(platform, "\n", "\r\n"): true, platform + "---\na: [": true,
+		"---\n---\n'apiVersion' : " + APIVersion:                            true,
+		`{"kind": "List", "items": [{"apiVersion": "` + APIVersion + `"}]}`: true,
+
+		"# " + line + "\ntools: []":                           false,
+		"instructions: |\n  " + line + "\n  kind: ToolServer": false,
+		"tools: [{name: apply, static: {" + line + "}}]":      false,
+	} {
+		if got := Detect(configtest.Write(t, text)); got != want {
+			t.Errorf("%.200q: got %t", text, got)
 		}
 	}
 }
