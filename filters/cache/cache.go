@@ -18,6 +18,7 @@ import (
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/state"
 )
 
 // Settings is the filter's own keys.
@@ -38,6 +39,7 @@ type cache struct {
 	ttl     time.Duration
 	shared  bool
 	entries *entries
+	backoff state.Backoff
 }
 
 type next = func(context.Context) (*compose.Result, error)
@@ -71,7 +73,7 @@ func (c *cache) serve(ctx context.Context, u *compose.Use, run next) (*compose.R
 	if !keeps(u.Component) || u.Request.Recall(c.ID) != nil {
 		return run(ctx)
 	}
-	stamp, err := c.Env.Store.Get(ctx, c.stampKey(u))
+	stamp, err := c.backoff.Get(ctx, c.Env.Store, c.stampKey(u))
 	if err != nil {
 		return run(ctx) // the store has reported it, and without it a write could go unseen
 	}

@@ -160,9 +160,11 @@ func TestReplicas(t *testing.T) {
 	expect(two, "bob call put > 1")
 	expect(one, "ann call get > 1; ann call get > 0")
 	store.down = true
-	expect(one, "ann call get > 1; ann call put > 1")
+	expect(one, "ann call put > 1")
 	store.down = false
 	expect(one, "ann call get > 1; ann call get > 0")
+	store.down = true
+	expect(one, "ann call get > 1; ann call get > 1")
 }
 
 // behind puts a cache in front of a tool get, which the handler serves, and a tool put.

@@ -22,6 +22,7 @@ import (
 	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor/endpoint/admission"
 	"github.com/attache-mcp/attache/processor/endpoint/session"
+	"github.com/attache-mcp/attache/processor/signin"
 	"github.com/attache-mcp/attache/processor/transport"
 	"github.com/attache-mcp/attache/processor/web"
 )
@@ -65,6 +66,7 @@ type Endpoint struct {
 	current   atomic.Pointer[generation]
 	bus       *state.Bus
 	sessions  session.Sessions
+	signIns   signin.Endings
 	load      admission.Load
 	refreshes chan struct{}
 

@@ -23,7 +23,6 @@ import (
 	"github.com/attache-mcp/attache/processor/endpoint/identity"
 	"github.com/attache-mcp/attache/processor/endpoint/session"
 	"github.com/attache-mcp/attache/processor/endpoint/subscription"
-	"github.com/attache-mcp/attache/processor/signin"
 	"github.com/attache-mcp/attache/processor/transport"
 )
 
@@ -116,7 +115,7 @@ func (x *exchange) checkOrigin() *response {
 
 func (x *exchange) authenticate() *response {
 	caller, expiry, err := x.gen.auth.Identify(x.head)
-	if err == nil && signin.HasEnded(x.connected, x.gen.Endpoint, x.endpoint.store, caller) {
+	if err == nil && x.endpoint.signIns.HasEnded(x.connected, x.gen.Endpoint, x.endpoint.store, caller) {
 		err = errors.New("the token has been revoked")
 	}
 	if err != nil {

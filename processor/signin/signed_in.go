@@ -53,12 +53,15 @@ func Revoke(ctx context.Context, site *web.Site, caller *compose.Caller, id stri
 	return s.remove(ctx, index, id)
 }
 
+// Endings tells which sign-ins have ended. The zero value is ready.
+type Endings struct{ backoff state.Backoff }
+
 // HasEnded reports whether a caller's token is of a sign-in that has ended since. While the store is
 // down it says no: the token is verified and short-lived, and calls that need no store are to go on.
-func HasEnded(ctx context.Context, endpoint *config.Endpoint, store state.Store, caller *compose.Caller) bool {
+func (e *Endings) HasEnded(ctx context.Context, endpoint *config.Endpoint, store state.Store, caller *compose.Caller) bool {
 	if endpoint.SignIn() == nil || rawjson.Text(caller.Claims, "iss") != endpoint.Origin() {
 		return false
 	}
-	stored, err := store.Get(ctx, grantKey(rawjson.Text(caller.Claims, "sid")))
+	stored, err := e.backoff.Get(ctx, store, grantKey(rawjson.Text(caller.Claims, "sid")))
 	return err == nil && stored == nil
 }

@@ -5,7 +5,6 @@ package session
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -21,8 +20,6 @@ const (
 	// endedTTL is short, because some clients end a session for every call. An id that is used
 	// after it grants no more than a new one would.
 	endedTTL = 10 * time.Minute
-	// storeBackoff is how long calls go on without asking a store that has just failed.
-	storeBackoff = time.Second
 )
 
 // What a session's calls and streams are told over the bus. ended is also what the store holds, in
@@ -41,9 +38,8 @@ var (
 
 // Sessions opens sessions on one replica.
 type Sessions struct {
-	Bus *state.Bus
-	// backoffUntil, in Unix nanoseconds, spares each call its own wait for a store that is down.
-	backoffUntil atomic.Int64
+	Bus     *state.Bus
+	backoff state.Backoff
 }
 
 // Session is a legacy client's, as one exchange found it.
@@ -66,13 +62,7 @@ func (s *Sessions) Open(ctx context.Context, store state.Store, callerID, id str
 		return nil
 	}
 	opened := &Session{Revision: revision, Capabilities: capabilities, store: store, bus: s.Bus, key: "session:" + state.Digest(id+" "+callerID)}
-	if time.Now().UnixNano() < s.backoffUntil.Load() {
-		return opened
-	}
-	stored, err := store.Get(ctx, opened.key)
-	if err != nil {
-		s.backoffUntil.Store(time.Now().Add(storeBackoff).UnixNano())
-	}
+	stored, _ := s.backoff.Get(ctx, store, opened.key)
 	opened.LogLevel = string(stored)
 	if opened.LogLevel == ended {
 		return nil
