@@ -61,7 +61,7 @@ test-mesh: ## Change a gateway in a live Istio mesh, and run the printed resourc
 
 BENCH_FLAGS ?= -docs docs
 BUILD_BENCH := go build -ldflags '-s -w' -o bin/bench/ ./cmd/attache ./integration/bench/...
-bench: bench-tokens ## Measure attache beside its peers, and rewrite docs/performance.md (about 12 minutes)
+bench: bench-tokens ## Measure attache beside its peers, and rewrite docs/performance.md (about 15 minutes)
 	$(BUILD_BENCH)
 	bin/bench/bench $(BENCH_FLAGS)
 

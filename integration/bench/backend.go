@@ -35,6 +35,7 @@ func catalog(size int) []byte {
 
 // backend is the REST API, an MCP server that gives the same documents, and the issuer's keys.
 func backend(jwks string) http.Handler {
+	const cacheable = `"ttlMs":3600000,"cacheScope":"public"`
 	results := map[string][]byte{}
 	for name, document := range catalogs {
 		results[name] = fmt.Appendf(nil, `"content":[{"type":"text","text":%s}]`, rawjson.String(string(document)))
@@ -50,9 +51,9 @@ func backend(jwks string) http.Handler {
 		var members []byte
 		switch r.Header.Get("Mcp-Method") {
 		case mcp.MethodDiscover:
-			members = fmt.Appendf(nil, `"supportedVersions":[%q],"capabilities":{"tools":{}}`, harness.Modern)
+			members = fmt.Appendf(nil, `"supportedVersions":[%q],"capabilities":{"tools":{}},%s`, harness.Modern, cacheable)
 		case mcp.MethodListTools:
-			members = []byte(`"tools":[{"name":"tool_0","inputSchema":{"type":"object"}}],"ttlMs":3600000`)
+			members = []byte(`"tools":[{"name":"tool_0","inputSchema":{"type":"object"}}],` + cacheable)
 		case mcp.MethodCallTool:
 			members = results[rawjson.Text(request, "params", "arguments", "id")]
 		default:

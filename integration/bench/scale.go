@@ -30,7 +30,8 @@ type scale struct {
 func (l *lab) measureScale(ctx context.Context) (*scale, error) {
 	log.Print("loading, reloading and memory")
 	repeats, sizes, streams, upstreams, rest := *rounds, [...]int{1, 1000, 10_000}, 10_000, 200, 2*time.Second
-	measured := &scale{Versions: map[string]*footprint{attache.name: {}, release.name: {}}}
+	now, first := new(footprint), new(footprint)
+	measured := &scale{Versions: map[string]*footprint{attache.name: now, release.name: first}}
 	compared := versions
 	if *smoke {
 		repeats, sizes, streams, upstreams, rest, compared = 1, [...]int{1, 10, 100}, 100, 3, 0, alone
@@ -45,12 +46,13 @@ func (l *lab) measureScale(ctx context.Context) (*scale, error) {
 		}
 		measured.Load1000 = append(measured.Load1000, tenths(took[1]-took[0]))
 		measured.Load10000 = append(measured.Load10000, tenths(took[2]-took[0]))
-		for _, version := range compared {
-			whole, err := l.loadTime(ctx, version, sizes[2])
+		now.Load = append(now.Load, tenths(took[2]))
+		if !*smoke {
+			whole, err := l.loadTime(ctx, release, sizes[2])
 			if err != nil {
 				return nil, err
 			}
-			measured.Versions[version.name].Load = append(measured.Versions[version.name].Load, tenths(whole))
+			first.Load = append(first.Load, tenths(whole))
 		}
 	}
 	for _, version := range compared {

@@ -62,7 +62,7 @@ var works = []*work{
 	{name: "many", title: "1 KB, among 10,000 tools", servers: versions, Tools: 10_000, Varied: true, Catalog: "small"},
 	{name: "github", title: "1 KB, among GitHub's 1,234 operations", servers: alone, Tools: 1, Catalog: "small", GitHub: true},
 	{name: "github-declared", title: "The same, with `egress.requests: declared`", servers: alone, Tools: 1, Catalog: "small", GitHub: true, Declared: true},
-	{name: "proxied", title: "1 KB, proxied", servers: versions, Catalog: "small", Proxied: true},
+	{name: "proxied", title: "1 KB, proxied", servers: []*server{attache, release, forge}, Catalog: "small", Proxied: true},
 	{name: "grpc", title: "1 KB, from gRPC", servers: alone, Catalog: "small", GRPC: true},
 	{name: "grpc-structured", title: "The same, with an output schema", servers: alone, Catalog: "small", GRPC: true, Structured: true},
 	{name: "large", title: "A 100 KB reply, passed through", servers: everyone, Tools: 10, Catalog: "large"},
