@@ -53,11 +53,11 @@ func Compile(ctx context.Context, env *compose.Env, options Options) (server com
 
 // component returns a component whose definition has more members than those that every kind has.
 func (c *compiler) component(kind compose.Kind, pos config.Pos, listed *config.Listed, more rawjson.Object) *compose.Component {
-	def := rawjson.Object{
-		{Key: "name", Value: rawjson.String(listed.Name.Value)},
-		{Key: "title", Value: optional(listed.Title)},
-		{Key: "description", Value: optional(listed.Description)},
-	}
+	def := append(make(rawjson.Object, 0, 8),
+		rawjson.Member{Key: "name", Value: rawjson.String(listed.Name.Value)},
+		rawjson.Member{Key: "title", Value: optional(listed.Title)},
+		rawjson.Member{Key: "description", Value: optional(listed.Description)},
+	)
 	def = append(append(def, more...), rawjson.Member{Key: "_meta", Value: listed.Meta.JSON()})
 	return &compose.Component{
 		Kind: kind, Name: listed.Name.Value, Def: def.JSON(), Origin: c.env.Name(), OriginName: listed.Name.Value,

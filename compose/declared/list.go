@@ -34,8 +34,8 @@ func (c *compiler) resourceList(ctx context.Context, component *compose.Componen
 	}
 	work := source.Work
 	work.Timeout = cmp.Or(work.Timeout, config.Duration{Value: listTimeout, Pos: source.Pos})
-	owner := steps.Owner{Name: "list", Scope: template.Scope{Roots: template.Caller}}
-	return &resourceList{component, c.work(ctx, owner, &work, longestCall)}
+	compiled, _ := c.work(ctx, steps.Owner{Name: "list"}, template.Scope{Roots: template.Caller}, &work, longestCall)
+	return &resourceList{component, compiled}
 }
 
 // listing is a static server whose templates also list resources, anew for each request.

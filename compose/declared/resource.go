@@ -38,7 +38,7 @@ func (c *compiler) resource(ctx context.Context, source *config.Resource) (compo
 		name: source.Name.Value, server: c.env.Name(), mimeType: source.MIMEType.Value, values: completions{},
 		output: schema.Compile(ctx, c.env, source.OutputSchema), isHTTP: source.Action != nil,
 	}
-	kind, scope := compose.Resource, template.Scope{Roots: template.Params | template.Caller}
+	kind, scope := compose.Resource, template.Scope{Roots: template.Params | template.Caller, Whole: &template.Reads{}}
 	if strings.ContainsAny(source.URI.Value, "{}") && !c.env.Tree.Unresolved(source.URI.Value) {
 		var err error
 		if r.uri, err = parseURITemplate(source.URI.Value); err != nil {
@@ -56,7 +56,7 @@ func (c *compiler) resource(ctx context.Context, source *config.Resource) (compo
 	if source.File.IsSet() {
 		c.loadFile(r, source)
 	} else {
-		r.work = c.work(ctx, steps.Owner{Name: r.name, Scope: scope, TextOnly: source.Response == nil && r.output == nil}, &source.Work, longestCall)
+		r.work, _ = c.work(ctx, steps.Owner{Name: r.name, TextOnly: source.Response == nil && r.output == nil}, scope, &source.Work, longestCall)
 	}
 
 	def := rawjson.Object{{Key: kind.KeyMember(), Value: rawjson.String(source.URI.Value)}}
@@ -70,7 +70,7 @@ func (c *compiler) resource(ctx context.Context, source *config.Resource) (compo
 		component.Digest = config.Fingerprint(component.Digest, c.env.Server.Defaults)
 	}
 	if r.work != nil {
-		r.work.describe(component)
+		r.work.describe(component, scope.Whole)
 	}
 	entry := compose.Entry{Component: component, Handle: r.handle}
 	if r.uri == nil {

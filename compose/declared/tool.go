@@ -46,17 +46,20 @@ func (c *compiler) tool(ctx context.Context, source *config.Tool) compose.Entry 
 		name: source.Name.Value, server: c.env.Name(), form: source.Result.Value, isHTTP: source.Action != nil, task: source.Task.Value,
 		output: compiledOutput, bareErrors: source.ErrorText.Value == "body",
 	}
+	if output != nil {
+		t.output = sync.OnceValues(compiledOutput)
+	}
 	longest, annotations := longestCall, source.Annotations.JSON()
 	if t.task {
 		longest = longestTask
 	}
 	read := &template.ArgsRead{All: source.Response != nil && !source.Response.Template.IsSet()} // a script may read any
-	t.work = c.work(ctx, steps.Owner{
-		Name: t.name, Scope: template.Scope{Roots: template.Args | template.Caller, Args: input.Properties(), ArgsRead: read},
-		IsTool: true, ReadOnly: rawjson.Get(annotations, "readOnlyHint").Kind() == 't',
+	scope := template.Scope{Roots: template.Args | template.Caller, Args: input.Properties(), ArgsRead: read, Whole: &template.Reads{}}
+	t.work, scope = c.work(ctx, steps.Owner{
+		Name: t.name, IsTool: true, ReadOnly: rawjson.Get(annotations, "readOnlyHint").Kind() == 't',
 		TextOnly: source.Response == nil && output == nil && !source.Summary.IsSet() && source.Result.Or("body") == "body",
-	}, &source.Work, longest)
-	t.summary = template.CompileText(c.env, t.work.scope.With(template.Result), source.Summary)
+	}, scope, &source.Work, longest)
+	t.summary = template.CompileText(c.env, scope.With(template.Result), source.Summary)
 	use := schema.Use{Strict: c.env.Server.StrictArguments.Value, FillDefaults: source.FillDefaults.Or(true), Reads: read.Names, ReadsAll: read.All}
 	t.input = sync.OnceValues(func() (*schema.Input, error) {
 		compiled, err := compiledInput()
@@ -73,7 +76,7 @@ func (c *compiler) tool(ctx context.Context, source *config.Tool) compose.Entry 
 	if !imported {
 		component.Former = declaredFormer(component.Def, input, output)
 	}
-	t.work.describe(component)
+	t.work.describe(component, scope.Whole)
 	return compose.Entry{Component: component, Handle: t.call}
 }
 

@@ -22,9 +22,8 @@ const defaultTimeout = 30 * time.Second
 
 // work gets the value of a tool, a resource or a list: it runs the steps, and then shapes.
 type work struct {
-	plan *steps.Plan
-	// scope is what a template sees once the steps have run.
-	scope    template.Scope
+	plan     *steps.Plan
+	hasSteps bool
 	static   *template.JSON
 	template *template.JSON
 	script   *script.Script
@@ -41,33 +40,31 @@ type value struct {
 	run  *steps.Run
 }
 
-func (c *compiler) work(ctx context.Context, owner steps.Owner, source *config.Work, longest time.Duration) *work {
-	owner.Scope.Whole = &template.Reads{}
-	w := &work{plan: c.planner.Compile(ctx, owner, source)}
-	w.static = template.CompileJSON(c.env, owner.Scope, source.Static)
-	w.scope = w.plan.Scope()
+// work also returns what a template sees once the steps have run.
+func (c *compiler) work(ctx context.Context, owner steps.Owner, scope template.Scope, source *config.Work, longest time.Duration) (*work, template.Scope) {
+	plan, after := c.planner.Compile(ctx, owner, scope, source)
+	w := &work{plan: plan, hasSteps: after.Steps != nil, static: template.CompileJSON(c.env, scope, source.Static)}
 	if response := source.Response; response != nil {
-		w.template = template.CompileJSON(c.env, w.scope, response.Template)
+		w.template = template.CompileJSON(c.env, after, response.Template)
 		w.script = c.scripts.Compile(c.env, response.JS, response.Lua)
 	}
 	w.timeout = source.Timeout.Or(min(max(defaultTimeout, w.plan.LongestAttempt()), longest))
 	w.timedOut = rest.Timeout(fmt.Sprintf("the call timed out after %s", w.timeout))
 	w.plan.CheckBudget(w.timeout)
-	return w
+	return w, after
 }
 
 func (w *work) isShaped() bool { return w.template != nil || w.script != nil }
 
-// describe tells a component what its result rests on besides its arguments. Call it once all its
-// templates are compiled.
-func (w *work) describe(component *compose.Component) {
-	component.PerCaller = w.scope.Whole.PerCaller()
+// describe tells a component what its result rests on besides its arguments, given what all its
+// templates read.
+func (w *work) describe(component *compose.Component, reads *template.Reads) {
+	component.PerCaller = reads.PerCaller()
 	if w.script != nil {
 		component.PerCaller = "its script can read principal"
 	}
 	readsLabels := func(path []string) bool { return path[0] == "mcp" && (len(path) == 1 || path[1] == "session") }
-	component.Indirect = w.plan.CallsTools() || slices.ContainsFunc(w.scope.Whole.Paths, readsLabels)
-	*w.scope.Whole = template.Reads{} // a file may have thousands of tools
+	component.Indirect = w.plan.CallsTools() || slices.ContainsFunc(reads.Paths, readsLabels)
 }
 
 // do returns the value. Even where it fails, that holds the run.
@@ -99,7 +96,7 @@ func (w *work) do(ctx context.Context, vars *template.Vars) (v value, err error)
 		made = jsontext.Value("null")
 	}
 	v.Body = rest.BodyOf(made)
-	if vars.Request.Path != "" && w.scope.Steps == nil {
+	if vars.Request.Path != "" && !w.hasSteps {
 		// No response has been charged for this value, and a for_each may keep a thousand of them.
 		err = vars.Request.Budget.Take(len(made))
 	}

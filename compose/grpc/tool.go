@@ -66,7 +66,7 @@ func (k *toolMaker) tool(ctx context.Context, m *method, pos config.Pos) compose
 	})
 	// As a plan of one step, a call reports its progress and its writes as any workflow does.
 	owner := steps.Owner{Name: m.tool, IsTool: true, ReadOnly: m.effect == http.MethodGet}
-	t.plan = (&steps.Planner{Env: k.env}).Compile(ctx, owner, &config.Work{Action: config.Blocks{{Value: t}}})
+	t.plan, _ = (&steps.Planner{Env: k.env}).Compile(ctx, owner, template.Scope{}, &config.Work{Action: config.Blocks{{Value: t}}})
 
 	def := rawjson.Object{
 		{Key: "name", Value: rawjson.String(m.tool)},

@@ -121,10 +121,10 @@ func (c *Client) checkFields(key string, source config.Shape) {
 }
 
 func (c *Client) compileQuery(ctx context.Context, scope template.Scope, layers layers) shape {
-	var sources []config.Shape
-	for _, block := range layers {
+	sources := make([]config.Shape, len(layers))
+	for i, block := range layers {
 		c.checkFields("query", block.Query)
-		sources = append(sources, block.Query)
+		sources[i] = block.Query
 	}
 	keep, _ := latest(layers, func(h *HTTP) *config.Schema { return h.QuerySchema })
 	return c.compileShape(ctx, scope, sources, keep, template.CompileJSON)

@@ -30,6 +30,8 @@ type Client struct {
 	env         *compose.Env
 	defaults    *Defaults
 	credentials Credentials
+	// base is base_url, as last compiled.
+	base location
 	// sites are the schemes and hosts that the blocks give literally.
 	sites []*url.URL
 	// health holds the part of each site.

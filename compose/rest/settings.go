@@ -63,7 +63,10 @@ type Repeat struct {
 
 // DefaultsOf returns a server's defaults, which are empty where it has none.
 func DefaultsOf(server *config.Server) *Defaults {
-	return cmp.Or(config.Find[*Defaults](server.Defaults), &Defaults{})
+	if defaults := config.Find[*Defaults](server.Defaults); defaults != nil {
+		return defaults
+	}
+	return &Defaults{}
 }
 
 // Requests returns the requests that the block makes when it starts from defaults: the first, those
@@ -74,12 +77,12 @@ func (h *HTTP) Requests(defaults *Defaults) []config.Reach {
 		url, _ := latest(layers, func(h *HTTP) config.Template { return h.URL })
 		return config.Reach{Method: method.Or(http.MethodGet), Base: defaults.BaseURL, URL: url}
 	}
-	first, blocks := request(layers{&defaults.HTTP, h}), layers{&defaults.HTTP, h}
-	all := []config.Reach{first}
+	blocks := layers{&defaults.HTTP, h}
+	all := []config.Reach{request(blocks)}
 	if repeat := cmp.Or(h.Repeat, defaults.Repeat); repeat != nil && repeat.With != nil {
 		blocks = append(blocks, repeat.With)
 		next := request(blocks)
-		next.After = &first
+		next.After = new(all[0])
 		all = append(all, next)
 	}
 	for _, block := range blocks {

@@ -43,7 +43,7 @@ func (c *Client) compileTarget(scope template.Scope, layers layers) target {
 		return t
 	}
 	base, problems := c.defaults.BaseURL, c.env.Problems
-	t.base = c.compileLocation(scope, base)
+	t.base = c.compileBase(scope)
 	switch {
 	case c.env.Tree.Unresolved(source.Source + base.Source):
 	case t.base.URL == nil && !t.url.IsSole():
@@ -55,6 +55,14 @@ func (c *Client) compileTarget(scope template.Scope, layers layers) target {
 		problems.Errorf(base.Pos, "base_url cannot have a query or a fragment, since paths are appended to it; use defaults.query")
 	}
 	return t
+}
+
+// compileBase compiles a base_url without placeholders once, since it is then the same in every scope.
+func (c *Client) compileBase(scope template.Scope) location {
+	if c.base.URL == nil || strings.Contains(c.defaults.BaseURL.Source, "${") {
+		c.base = c.compileLocation(scope, c.defaults.BaseURL)
+	}
+	return c.base
 }
 
 func (c *Client) compileLocation(scope template.Scope, source config.Template) location {
@@ -69,12 +77,12 @@ func (c *Client) compileLocation(scope template.Scope, source config.Template) l
 	switch origin, fixed := l.Origin(); {
 	case fixed:
 		c.addSite(origin, source)
-	case l.Reads().Roots&callers != 0:
+	case l.Roots()&callers != 0:
 		l.chooser = byCaller
 		if l.IsAbsolute() && (c.env.Server.Credentials != nil || len(c.defaults.Headers) > 0) {
 			c.env.Problems.Warnf(source.Pos, "the caller may choose this host, so it is sent neither credentials nor default headers")
 		}
-	case l.Reads().Roots&^template.Principal != 0:
+	case l.Roots()&^template.Principal != 0:
 		l.chooser = byUpstream
 	}
 	return l
@@ -129,7 +137,7 @@ func (t *target) resolve(ctx context.Context, vars *template.Vars, previous *url
 			return nil, 0, err
 		}
 	}
-	if previous != nil && t.url.IsSole() && t.url.Reads().Roots&template.Response != 0 && isLink(text, base) {
+	if previous != nil && t.url.IsSole() && t.url.Roots()&template.Response != 0 && isLink(text, base) {
 		u, err := checkURL(previous.Parse(text))
 		return u, byUpstream, err
 	}

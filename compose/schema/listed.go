@@ -12,7 +12,11 @@ import (
 // Listable returns an input schema as strict clients require it: with a type and properties at its
 // root, and no repeated enum value.
 func Listable(input jsontext.Value) jsontext.Value {
-	members := rawjson.Split(WithoutRepeats(input))
+	input = WithoutRepeats(input)
+	if rawjson.Get(input, "type") != nil && rawjson.Get(input, "properties") != nil {
+		return input
+	}
+	members := rawjson.Split(input)
 	if members.Get("type") == nil {
 		members = slices.Insert(members, 0, rawjson.Member{Key: "type", Value: rawjson.String("object")})
 	}

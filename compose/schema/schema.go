@@ -27,6 +27,8 @@ type Schema struct {
 	document jsontext.Value
 	// root is nil where the schema was skipped or is at fault.
 	root *rule
+	// properties is set in place of root where the schema is yet to be compiled.
+	properties []string
 	// These are made on first use, since only output is pruned and only input filled.
 	kept   func() *keep
 	filled func() *fill
@@ -140,8 +142,11 @@ func (s *Schema) Known() bool { return s != nil && s.root != nil }
 
 // Properties returns the names of the top-level properties, through $ref and the combinators, sorted.
 func (s *Schema) Properties() []string {
-	if !s.Known() {
+	if s == nil {
 		return nil
+	}
+	if s.root == nil {
+		return s.properties
 	}
 	var names []string
 	for _, part := range alongside(s.root.schema, true) {

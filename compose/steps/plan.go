@@ -36,9 +36,7 @@ func NewPlanner(env *compose.Env, credentials rest.Credentials, self func() comp
 // Owner is the tool, the resource or the list that a plan belongs to.
 type Owner struct {
 	// Name is the step name of its action, where it has one in place of steps.
-	Name string
-	// Scope is what its templates see, apart from the steps.
-	Scope  template.Scope
+	Name   string
 	IsTool bool
 	// ReadOnly says that none of its steps writes, whatever their methods.
 	ReadOnly bool
@@ -49,7 +47,6 @@ type Owner struct {
 // Plan is compiled steps. It is safe for concurrent use.
 type Plan struct {
 	owner Owner
-	scope template.Scope
 	// steps are in the order in which one at a time would run them.
 	steps    []*step
 	schedule schedule
@@ -70,8 +67,9 @@ type step struct {
 	action          Action
 }
 
-// Compile compiles the action or the steps of a piece of work, which may have neither.
-func (p *Planner) Compile(ctx context.Context, owner Owner, work *config.Work) *Plan {
+// Compile compiles the action or the steps of a piece of work, which may have neither. scope is what
+// its templates see apart from the steps, and after is what a template sees once they have run.
+func (p *Planner) Compile(ctx context.Context, owner Owner, scope template.Scope, work *config.Work) (_ *Plan, after template.Scope) {
 	sources := work.AllSteps(owner.Name)
 	plan := &Plan{owner: owner, implicit: len(sources) > len(work.Steps)}
 	var names []string
@@ -79,13 +77,12 @@ func (p *Planner) Compile(ctx context.Context, owner Owner, work *config.Work) *
 		p.checkName(source.Name, names)
 		names = append(names, source.Name.Value)
 	}
-	plan.scope = owner.Scope
+	after = scope
 	if names != nil {
-		plan.scope.Roots, plan.scope.Steps, plan.scope.BodyOnly = plan.scope.Roots|template.Steps, names, bodyOnly(sources)
+		after.Roots, after.Steps, after.BodyOnly = after.Roots|template.Steps, names, bodyOnly(sources)
 	}
-	scope := plan.scope
-	if plan.implicit {
-		scope = owner.Scope
+	if !plan.implicit {
+		scope = after
 	}
 
 	reads, waits := make([]template.Reads, len(sources)), make([][]int, len(sources))
@@ -102,7 +99,7 @@ func (p *Planner) Compile(ctx context.Context, owner Owner, work *config.Work) *
 	order, cycle := sortTasks(waits)
 	if cycle != nil {
 		p.Env.Problems.Errorf(sources[cycle[0]].Pos, "steps wait for each other in a cycle: %s", describeCycle(names, cycle))
-		return plan
+		return plan, after
 	}
 
 	declared := plan.steps
@@ -127,7 +124,7 @@ func (p *Planner) Compile(ctx context.Context, owner Owner, work *config.Work) *
 	if plan.calls != nil {
 		p.callers = append(p.callers, plan)
 	}
-	return plan
+	return plan, after
 }
 
 func bodyOnly(sources []*config.Step) (names []string) {
@@ -186,9 +183,6 @@ func describeCycle(names []string, cycle []int) string {
 	}
 	return text.String() + names[cycle[0]]
 }
-
-// Scope returns what a template sees once the steps have run.
-func (p *Plan) Scope() template.Scope { return p.scope }
 
 // CallsTools reports whether any step calls a tool.
 func (p *Plan) CallsTools() bool { return p.calls != nil }

@@ -60,9 +60,10 @@ func (c *compiler) compileCEL(e *expression, source string) *cel.Type {
 		c.reportCEL(e, issues)
 		return nil
 	}
-	c.insertKeys(tree.NativeRep())
-	walk := readWalker{compiler: c, expression: e}
+	walk := readWalker{compiler: *c, expression: e} // a copy, so that a template without CEL compiles on the stack
+	walk.insertKeys(tree.NativeRep())
 	walk.visit(tree.NativeRep().Expr(), nil)
+	c.reads = walk.reads
 	if walk.undeclared {
 		return nil
 	}

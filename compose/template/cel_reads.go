@@ -10,7 +10,7 @@ import (
 
 // readWalker finds the paths that a parsed CEL expression reads.
 type readWalker struct {
-	*compiler
+	compiler
 	expression *expression
 	// locals are the variables of the enclosing comprehensions, which hide roots of the same name.
 	locals []string

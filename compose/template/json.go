@@ -36,7 +36,9 @@ func compileJSON(c *compiler, shape config.Shape) *JSON {
 		return nil
 	}
 	root := c.node(shape.Data)
-	return &JSON{root: root, reads: c.finish()}
+	compiled := &JSON{root: root, reads: c.finish()}
+	compiled.reads.Paths = nil
+	return compiled
 }
 
 // CompileValue compiles a single template as JSON, so that a sole placeholder keeps its type.
@@ -58,12 +60,12 @@ func (c *compiler) node(data config.Data) node {
 		}
 		return n
 	case config.Array:
-		n.brackets = "[]"
+		n.brackets, n.children = "[]", make([]node, 0, len(data.Items))
 		for _, item := range data.Items {
 			n.children = append(n.children, c.node(item))
 		}
 	case config.Object:
-		n.brackets = "{}"
+		n.brackets, n.children = "{}", make([]node, 0, len(data.Members))
 		for _, member := range data.Members {
 			child := c.node(member.Value)
 			child.key = append(rawjson.String(member.Key.Value), ':')
@@ -81,7 +83,7 @@ func (c *compiler) node(data config.Data) node {
 	return node{literal: literal}
 }
 
-// Reads returns what the template reads.
+// Reads returns what the template reads, without the paths, which only its scope is told.
 func (j *JSON) Reads() Reads { return j.reads }
 
 // Literal returns the value if it has no placeholder, and otherwise nil.

@@ -19,7 +19,7 @@ import (
 // are only ever data: the literal text alone decides where each component begins.
 type URL struct {
 	parts []part
-	reads Reads
+	roots Roots
 
 	// origin is the scheme and the authority. Each segment but a relative path's first begins with
 	// its slash, and the fragment with its hash.
@@ -46,9 +46,9 @@ func CompileURL(env *compose.Env, scope Scope, source config.Template) *URL {
 	}
 	c := compiler{env: env, scope: scope, pos: source.Pos, allowsRaw: true}
 	u := &URL{parts: c.parse(source.Source)}
-	u.reads = c.finish()
+	u.roots = c.finish().Roots
 
-	rest, fragment := cutBefore(u.parts, 0, "#")
+	rest, fragment := cutBefore(slices.Clone(u.parts), 0, "#")
 	path, query := cutBefore(rest, 0, "?")
 	u.fragment = fragment
 	if scheme := schemePrefix.FindString(u.Prefix()); scheme != "" {
@@ -76,25 +76,25 @@ func CompileURL(env *compose.Env, scope Scope, source config.Template) *URL {
 	return u
 }
 
-// cutBefore splits parts at the first literal separator past the first skip bytes.
+// cutBefore splits parts at the first literal separator past the first skip bytes. It takes parts over.
 func cutBefore(parts []part, skip int, separator string) (before, after []part) {
 	for i, p := range parts {
 		skip = min(skip, len(p.text))
 		if at := strings.Index(p.text[skip:], separator); at >= 0 {
-			head, tail := part{text: p.text[:skip+at]}, part{text: p.text[skip+at:]}
-			before = slices.Clone(parts[:i])
-			if head.text != "" {
-				before = append(before, head)
+			before, after = slices.Clip(parts[:i]), parts[i:]
+			if head := p.text[:skip+at]; head != "" {
+				before = append(before, part{text: head})
 			}
-			return before, append([]part{tail}, parts[i+1:]...)
+			after[0].text = p.text[skip+at:]
+			return before, after
 		}
 		skip = 0
 	}
-	return slices.Clone(parts), nil
+	return parts, nil
 }
 
-// Reads returns what the template reads.
-func (u *URL) Reads() Reads { return u.reads }
+// Roots returns those that the template reads.
+func (u *URL) Roots() Roots { return u.roots }
 
 // Literal returns the URL, if it has no placeholder.
 func (u *URL) Literal() (text string, ok bool) { return literalOf(u.parts) }

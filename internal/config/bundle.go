@@ -23,9 +23,18 @@ func (s *Schema) decode(d *decoder, node *yaml.Node, f *field) bool {
 	if registry, _ := member(node, "registry"); registry != nil {
 		return d.value(node, reflect.ValueOf(&s.Registry).Elem(), f)
 	}
+	s.Document = d.data(node, plainText)
+	if !hasRef(s.Document) {
+		return true
+	}
 	b := bundler{decoder: d, names: map[schemaPlace]string{}, taken: map[string]bool{}}
-	s.Document = b.bundle(d.data(node, plainText))
+	s.Document = b.bundle(s.Document)
 	return !b.failed
+}
+
+func hasRef(data Data) bool {
+	return slices.ContainsFunc(data.Items, hasRef) ||
+		slices.ContainsFunc(data.Members, func(member Entry[Data]) bool { return member.Key.Value == "$ref" || hasRef(member.Value) })
 }
 
 // schemaPlace is a schema in a file. Without a file's root, it is the inline schema.

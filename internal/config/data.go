@@ -37,7 +37,24 @@ type Shape struct{ Data }
 func (d Data) IsSet() bool { return d.Kind != Absent }
 
 // JSON returns the value as compact JSON, or nil where it is absent.
-func (d Data) JSON() jsontext.Value { return d.appendTo(nil) }
+func (d Data) JSON() jsontext.Value {
+	if !d.IsSet() {
+		return nil
+	}
+	return d.appendTo(make([]byte, 0, d.size()))
+}
+
+// size is about the length of JSON.
+func (d Data) size() int {
+	size := len(d.Text) + len(`""`)
+	for _, item := range d.Items {
+		size += item.size() + len(",")
+	}
+	for _, member := range d.Members {
+		size += len(member.Key.Value) + len(`"":,`) + member.Value.size()
+	}
+	return size
+}
 
 func (d Data) appendTo(out []byte) []byte {
 	switch d.Kind {

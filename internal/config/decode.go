@@ -200,7 +200,8 @@ func (d *decoder) scalar(node *yaml.Node, into reflect.Value, f *field) bool {
 	if !ok {
 		return false
 	}
-	text = d.expand(text, plainText, d.Pos(node))
+	// A name outlives the document, and left among its texts would keep their pages from being freed.
+	text = strings.Clone(d.expand(text, plainText, d.Pos(node)))
 	if d.loader.isUnresolved(text) && (into.Kind() != reflect.String || len(f.enum) > 0) {
 		return false
 	}

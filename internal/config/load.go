@@ -113,7 +113,7 @@ func (l *loader) server(file File) *Server {
 		return isExtensionKey(key) || mounted && key.Value == "endpoint"
 	})
 	l.mounting = append(l.mounting, file)
-	defer func() { l.mounting = l.mounting[:len(l.mounting)-1] }()
+	defer func() { l.mounting = slices.Delete(l.mounting, len(l.mounting)-1, len(l.mounting)) }()
 	d, server := newServer(doc)
 	if !d.structs(root, &field{}, reflect.ValueOf(server).Elem()) {
 		return nil

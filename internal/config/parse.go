@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -235,7 +234,9 @@ func (f *flattener) flatten(node *yaml.Node) (*yaml.Node, int) {
 	return node, size
 }
 
-var isJSONNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`).MatchString
+func isJSONNumber(text string) bool {
+	return text != "" && jsontext.Value(text[:1]).Kind() == '0' && jsontext.Value(text).IsValid()
+}
 
 var knownTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq", "!!timestamp", "!!merge"}
 
@@ -254,7 +255,9 @@ func (f *flattener) follow(alias *yaml.Node) (*yaml.Node, int) {
 
 // hasPastedSpace finds indentation, or the space after a colon, that YAML has taken for part of a key.
 // In a schema or a body, where any key will do, nothing else would notice.
-var hasPastedSpace = regexp.MustCompile(`(^-?|:)\x{a0}`).MatchString
+func hasPastedSpace(text string) bool {
+	return strings.HasPrefix(strings.TrimPrefix(text, "-"), "\u00a0") || strings.Contains(text, ":\u00a0")
+}
 
 func isMergeKey(key *yaml.Node) bool { return key.Value == "<<" && key.ShortTag() == "!!merge" }
 

@@ -43,6 +43,13 @@ func (r Raw) Decode(into ...any) bool {
 }
 
 func (r *Raw) decode(d *decoder, node *yaml.Node, _ *field) bool {
-	*r = Raw{node, d}
+	*r = d.raw(node)
 	return true
+}
+
+// raw holds on to node alone. The rest of its document is twenty times the size of the file.
+func (d *decoder) raw(node *yaml.Node) Raw {
+	doc := &Document{File: d.File, Problems: d.Problems, loader: d.loader}
+	doc.File.Data = nil
+	return Raw{node, &decoder{Document: doc, literal: d.literal, secrets: d.secrets}}
 }

@@ -64,16 +64,24 @@ type Reacher interface{ Reaches(*Server) []Reach }
 func (b Blocks) Reaches(server *Server) (all []Reach) {
 	for _, block := range b {
 		if reacher, ok := block.Value.(Reacher); ok {
-			all = append(all, reacher.Reaches(server)...)
+			all = extend(all, reacher.Reaches(server))
 		}
 	}
 	return all
 }
 
+// extend is append, without a copy in the usual case of a single list.
+func extend(all, more []Reach) []Reach {
+	if all == nil {
+		return slices.Clip(more)
+	}
+	return append(all, more...)
+}
+
 // Reaches returns what the work, which belongs to server, may use.
 func (w *Work) Reaches(server *Server) (all []Reach) {
 	for _, step := range w.AllSteps("") {
-		all = append(all, step.Action.Reaches(server)...)
+		all = extend(all, step.Action.Reaches(server))
 	}
 	return all
 }

@@ -28,6 +28,18 @@ func (t *Tree) SecretsOf(server *Server) *secret.Set {
 	return cmp.Or(t.loader.secretsOf[server], t.Secrets)
 }
 
+// Shrink lets go of what only compiling and describing a tree need, which is most of its memory: each
+// server's Tools, and the text of the files. Their names stay in Files.
+func (t *Tree) Shrink() {
+	t.Root.Walk(func(server *Server) { server.Tools = nil })
+	t.loader.schemas.Clear()
+	t.loader.mu.Lock()
+	defer t.loader.mu.Unlock()
+	for path := range t.loader.files {
+		t.loader.files[path] = nil
+	}
+}
+
 // The values of Server.Status.
 const (
 	StatusApproved   = "approved"

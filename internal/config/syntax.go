@@ -139,7 +139,7 @@ func (filter *Filter) decode(d *decoder, node *yaml.Node, f *field) bool {
 	if len(node.Content) > 2 {
 		return d.errorf(node.Content[2], "an entry of filters holds one filter; indent %q under %q, or start a new entry", node.Content[2].Value, kind.Value)
 	}
-	*filter = Filter{Pos: d.Pos(node), Kind: Text{kind.Value, d.Pos(kind)}, Settings: Raw{settings, d}}
+	*filter = Filter{Pos: d.Pos(node), Kind: Text{kind.Value, d.Pos(kind)}, Settings: d.raw(settings)}
 	return true
 }
 

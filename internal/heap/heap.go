@@ -19,6 +19,10 @@ func Pace() {
 	}
 }
 
+// Release gives the system back what a load has left behind, which is several times what it keeps.
+// The runtime would take minutes over that, and stop at the size of the heap's next goal.
+func Release() { debug.FreeOSMemory() }
+
 // adjust runs again after each collection, which is what frees its unreachable marker.
 func adjust(struct{}) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -91,7 +92,7 @@ const annotation = "x-mcp-header"
 // ParamHeaders returns the arguments that an input schema mirrors into headers. It fails on an
 // annotation that the protocol forbids, for which a client must leave the tool out.
 func ParamHeaders(inputSchema jsontext.Value) ([]ParamHeader, error) {
-	if !strings.Contains(string(inputSchema), annotation) {
+	if !bytes.Contains(inputSchema, []byte(annotation)) {
 		return nil, nil
 	}
 	var found paramHeaders

@@ -149,6 +149,7 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	g.endpoint = endpoint.New(endpoint.Options{Store: g.compiler.Env.Store, Log: g.Log.Logger, Health: g.health, Version: g.Version, Transport: g.egress.Transport})
 	g.steps, g.healthStats.egress = newStepStats(), g.egress
 	g.swap(loaded)
+	heap.Release()
 	server := processor.NewServer(g.endpoint, processor.Options{TLS: mutualTLS, Log: g.Log.Logger})
 	defer server.Stop()
 	stopped := make(chan error, 1)

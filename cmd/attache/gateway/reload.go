@@ -11,6 +11,7 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/heap"
 	"github.com/attache-mcp/attache/internal/secret"
 )
 
@@ -36,6 +37,7 @@ func (g *gateway) keepLoaded(ctx context.Context, signals <-chan os.Signal) {
 			return
 		case old := <-g.idle:
 			g.retire(ctx, old)
+			heap.Release()
 			continue
 		case <-verify.C:
 			if retry == nil { // else a newer file is waiting, and its rules are the ones that matter
@@ -64,6 +66,7 @@ func (g *gateway) keepLoaded(ctx context.Context, signals <-chan os.Signal) {
 			retry = time.After(retryEvery)
 		}
 		g.trimEnvoy(ctx)
+		heap.Release()
 	}
 }
 
@@ -128,6 +131,7 @@ func (g *gateway) swap(loaded *Loaded) (oldIdle <-chan struct{}) {
 	if g.Console != nil && loaded.Endpoint.HasConsole() {
 		return g.endpoint.Swap(loaded.Snapshot, g.Console.Attach(loaded, g.egress.Reached))
 	}
+	loaded.Tree.Shrink() // only the console reads the tools as they were written
 	return g.endpoint.Swap(loaded.Snapshot)
 }
 

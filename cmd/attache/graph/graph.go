@@ -120,8 +120,9 @@ func Steps(ctx context.Context, loaded *gateway.Loaded, name string) (*Chart, er
 		return nil, err
 	}
 	planner := steps.NewPlanner(loaded.Options.EnvOf(server), nil, nil)
-	owner := steps.Owner{Name: tool.Name.Value, IsTool: true, Scope: template.Scope{Roots: template.Args | template.Caller}}
-	edges := planner.Compile(ctx, owner, &tool.Work).Edges()
+	owner := steps.Owner{Name: tool.Name.Value, IsTool: true}
+	plan, _ := planner.Compile(ctx, owner, template.Scope{Roots: template.Args | template.Caller}, &tool.Work)
+	edges := plan.Edges()
 
 	c := &Chart{secrets: loaded.Secrets}
 	c.WriteString("flowchart TD\n")
