@@ -17,6 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+const warmUp = 500 * time.Millisecond
+
 var (
 	rounds   = flag.Int("rounds", 7, "how many samples to take of each case")
 	duration = flag.Duration("duration", 1500*time.Millisecond, "the length of a sample")
@@ -111,23 +113,22 @@ func measure(ctx context.Context) (*results, error) {
 }
 
 // sampleInTurn takes one sample of each case in every round, so that a change in the machine's
-// speed reaches them all. Round 0 warms them up.
+// speed reaches them all.
 func sampleInTurn(ctx context.Context, running []*subject) error {
 	order := slices.Clone(running)
-	for round := range *rounds + 1 {
-		log.Printf("round %d of %d", round, *rounds)
+	for round := range *rounds {
+		log.Printf("round %d of %d", round+1, *rounds)
 		for _, s := range order {
-			length := *duration
-			if round == 0 {
-				length = time.Second
+			if round == 0 || s.Code { // run_code's workers end while the other cases have their turn
+				if _, err := s.sample(ctx, connections, warmUp); err != nil {
+					return err
+				}
 			}
-			taken, err := s.sample(ctx, connections, length)
+			taken, err := s.sample(ctx, connections, *duration)
 			if err != nil {
 				return err
 			}
-			if round > 0 {
-				s.measured.Samples = append(s.measured.Samples, taken)
-			}
+			s.measured.Samples = append(s.measured.Samples, taken)
 		}
 		slices.Reverse(order)
 	}

@@ -59,7 +59,7 @@ var works = []*work{
 	{name: "cached", title: "1 KB, from the cache", servers: alone, Tools: 10, Catalog: "small", Cached: true},
 	{name: "code", title: "1 KB, called from run_code", servers: alone, Tools: 10, Catalog: "small", Code: true},
 	{name: "console", title: "1 KB, with the console on", servers: alone, Tools: 10, Catalog: "small", Console: true},
-	{name: "many", title: "1 KB, among 10,000 tools", servers: versions, Tools: 10_000, Varied: true, Catalog: "small"},
+	{name: "many", title: "1 KB, among 10,000 tools", servers: alone, Tools: 10_000, Varied: true, Catalog: "small"},
 	{name: "github", title: "1 KB, among GitHub's 1,234 operations", servers: alone, Tools: 1, Catalog: "small", GitHub: true},
 	{name: "github-declared", title: "The same, with `egress.requests: declared`", servers: alone, Tools: 1, Catalog: "small", GitHub: true, Declared: true},
 	{name: "proxied", title: "1 KB, proxied", servers: []*server{attache, release, forge}, Catalog: "small", Proxied: true},
