@@ -16,7 +16,7 @@ type Call struct {
 	Caller *Caller
 	// Toolset is the one that the client called, or "" for the endpoint itself.
 	Toolset string
-	// Secrets holds the file's secrets and whatever credentials the call has used.
+	// Secrets holds the file's secrets that the call may have come across, and whatever credentials it has used.
 	Secrets secret.Set
 	Budget  Budget
 	Memory  Memory

@@ -10,6 +10,7 @@ import (
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/health"
 	"github.com/attache-mcp/attache/internal/lease"
+	"github.com/attache-mcp/attache/internal/secret"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -51,6 +52,9 @@ func (e *Env) SendsCallerToken(pos config.Pos) {
 
 // Name returns the server's name.
 func (e *Env) Name() string { return e.Server.Name.Value }
+
+// Secrets returns the file's secrets that the server's own work may come across.
+func (e *Env) Secrets() *secret.Set { return e.Tree.SecretsAt(e.Server) }
 
 // Limits returns the endpoint's limits.
 func (e *Env) Limits() *config.Limits { return &e.Tree.Endpoint.Limits }

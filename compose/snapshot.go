@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,8 @@ type Snapshot struct {
 	// Toolsets holds, by name, what is served in Server's place at each toolset's path.
 	Toolsets map[string]Server
 	Endpoint *config.Endpoint
-	Secrets  *secret.Set
+	// Secrets are all of the file's. RootSecrets, where set, are those of them that every call hides.
+	Secrets, RootSecrets *secret.Set
 	// Filters are the served file's own.
 	Filters []Filter
 	// Audit, where set, records a decision. An error from it refuses the request.
@@ -54,7 +56,7 @@ func (s *Snapshot) Toolset(name string) (*Snapshot, error) {
 func (s *Snapshot) NewCall(caller *Caller) *Call {
 	call := &Call{ID: uuid.NewString(), Caller: caller, Toolset: s.toolset, audit: s.Audit, onStep: s.OnStep, onEnd: s.OnEnd, parking: s.Parking}
 	call.Budget.Limits = &s.Endpoint.Limits
-	call.Secrets.Parent = s.Secrets
+	call.Secrets.Parent = cmp.Or(s.RootSecrets, s.Secrets)
 	call.Secrets.Add(caller.Token, "${principal.token}")
 	if s.OnCall != nil {
 		s.OnCall(call)

@@ -36,7 +36,7 @@ type Options struct {
 func Snapshot(ctx context.Context, options Options) *compose.Snapshot {
 	tree := options.Env.Tree
 	server, filters := options.server(ctx, tree.Root)
-	snapshot := &compose.Snapshot{Server: server, Endpoint: tree.Endpoint, Secrets: tree.Secrets, Filters: filters}
+	snapshot := &compose.Snapshot{Server: server, Endpoint: tree.Endpoint, Secrets: tree.Secrets, RootSecrets: tree.SecretsAt(tree.Root), Filters: filters}
 	if tree.Endpoint.KeepsApprovals() {
 		snapshot.Parking = approvals.NewStore(options.Env.Store, tree.Endpoint)
 	}
@@ -47,7 +47,7 @@ func Snapshot(ctx context.Context, options Options) *compose.Snapshot {
 // EnvOf returns the Env of one server of the tree.
 func (o *Options) EnvOf(server *config.Server) *compose.Env {
 	env := o.Env
-	env.Server, env.Transport = server, outbound.DefaultSecrets(o.Transport(server), env.Tree.Secrets)
+	env.Server, env.Transport = server, outbound.DefaultSecrets(o.Transport(server), env.Tree.SecretsAt(server))
 	env.Log = env.Log.WithLazy(zap.String("server", env.Name()))
 	return &env
 }

@@ -43,6 +43,9 @@ func (o *Options) server(ctx context.Context, file *config.Server) (compose.Serv
 	}
 	for _, mounted := range file.Mounts {
 		inner, _ := o.server(ctx, mounted.Server)
+		if mounted.HideSecrets.Value == config.HideInside {
+			inner = withSecrets{inner, env.Tree.SecretsAt(mounted.Server)}
+		}
 		parts.Mounts = append(parts.Mounts, compileMount(env, mounted, shapeResults(env, o.Scripts, mounted, inner)))
 	}
 	scoped := mount.Select(mount.Merge(parts, env.Problems), mount.Selection{Scopes: config.Values(file.Scope)})

@@ -175,7 +175,7 @@ func (s *service) request(first *compose.Call) *compose.Request {
 		call.Caller = first.Caller
 		call.Secrets.Add(first.Caller.Token, "${principal.token}")
 	}
-	call.Budget.Limits, call.Secrets.Parent = s.env.Limits(), s.env.Tree.Secrets
+	call.Budget.Limits, call.Secrets.Parent = s.env.Limits(), s.env.Secrets()
 	return &compose.Request{Call: call, Client: compose.Mute{}}
 }
 

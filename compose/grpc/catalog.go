@@ -139,7 +139,7 @@ func (c *catalog) start(caller *compose.Caller) <-chan singleflight.Result {
 }
 
 func (c *catalog) read(ctx context.Context, caller *compose.Caller) error {
-	call := (&compose.Snapshot{Endpoint: c.env.Tree.Endpoint, Secrets: c.env.Tree.Secrets}).NewCall(caller)
+	call := (&compose.Snapshot{Endpoint: c.env.Tree.Endpoint, Secrets: c.env.Secrets()}).NewCall(caller)
 	call.ID = "" // it is no client's call, so no recording repeats it
 	source := &reflector{client: c.client, request: &compose.Request{Call: call}}
 	err := source.read(ctx)

@@ -31,7 +31,7 @@ func compileOptions(env *compose.Env, creds *credentials.Credentials) upstream.O
 	options := upstream.Options{
 		Server: env.Name(), Transport: env.Transport, Credentials: creds, Protocol: pinnedRevision(env),
 		Timeout: file.Timeout.Or(defaultTimeout), IdleTimeout: file.IdleTimeout.Or(defaultIdleTimeout),
-		Limits: env.Limits(), Secrets: env.Tree.Secrets, Log: env.Log, Health: env.Health,
+		Limits: env.Limits(), Secrets: env.Secrets(), Log: env.Log, Health: env.Health,
 	}
 	if options.IdleTimeout <= 0 {
 		env.Problems.Errorf(file.IdleTimeout.Pos, "idle_timeout: expected a duration above zero")

@@ -93,6 +93,9 @@ func (r *Run) recall(name string, out *Outcome) bool {
 	if encoded := r.vars.Request.Recall(notePrefix + name); encoded == nil || json.Unmarshal(encoded, &n, anyNames) != nil {
 		return false
 	}
+	if secrets := r.plan.mountedSecrets; secrets != nil { // it may quote a server that this round does not reach
+		r.vars.Request.Secrets.Include(secrets)
+	}
 	members := rawjson.Split(n.Members)
 	body := rest.Body{JSON: members.Get("body"), MediaType: n.MediaType, Binary: n.Binary, Empty: n.Empty}
 	*out = Outcome{Body: body, state: n.State, members: members, Writes: n.Writes}

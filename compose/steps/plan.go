@@ -11,6 +11,7 @@ import (
 	"github.com/attache-mcp/attache/compose/rest"
 	"github.com/attache-mcp/attache/compose/template"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/secret"
 )
 
 const defaultConcurrency = 8
@@ -54,6 +55,8 @@ type Plan struct {
 	implicit bool
 	// calls names the tools that the steps call.
 	calls []config.Text
+	// mountedSecrets is set where those may be a mounted server's.
+	mountedSecrets *secret.Set
 }
 
 type step struct {
@@ -72,6 +75,9 @@ type step struct {
 func (p *Planner) Compile(ctx context.Context, owner Owner, scope template.Scope, work *config.Work) (_ *Plan, after template.Scope) {
 	sources := work.AllSteps(owner.Name)
 	plan := &Plan{owner: owner, implicit: len(sources) > len(work.Steps)}
+	if len(p.Env.Server.Mounts) > 0 {
+		plan.mountedSecrets = p.Env.Tree.Secrets
+	}
 	var names []string
 	for _, source := range sources {
 		p.checkName(source.Name, names)

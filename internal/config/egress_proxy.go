@@ -81,5 +81,5 @@ func (c *Checker) forwardProxy(e *Egress) {
 		}
 	}
 	// A proxy's error page may quote the request's headers.
-	c.loader.secrets.Add(strings.TrimPrefix(proxy.Authorization, "Basic "), "${egress.proxy}")
+	c.loader.addSecret(nil, strings.TrimPrefix(proxy.Authorization, "Basic "), "${egress.proxy}")
 }

@@ -122,10 +122,7 @@ func (d *decoder) lookUp(placeholder string, pos Pos) string {
 }
 
 func (d *decoder) secret(value, placeholder string) string {
-	d.loader.secrets.Add(value, placeholder)
-	if d.secrets != nil {
-		d.secrets.Add(value, placeholder)
-	}
+	d.loader.addSecret(d.secrets, value, placeholder)
 	return value
 }
 

@@ -49,7 +49,7 @@ type loader struct {
 
 	mounting []File // the files being loaded, outermost first
 	mounts   int
-	// secretsOf holds each server's share of secrets.
+	// secretsOf holds each server's share of secrets, and under nil the rest.
 	secretsOf map[*Server]*secret.Set
 	// needAuth is where mounted files of other formats say who may call.
 	needAuth []Pos
@@ -63,7 +63,7 @@ func newLoader(options Options, problems *Problems) *loader {
 		options.ReadFile = readBounded
 	}
 	options.Kinds = cmp.Or(options.Kinds, noKinds)
-	return &loader{options: options, problems: problems, secrets: &secret.Set{}, secretsOf: map[*Server]*secret.Set{}, files: map[string][]byte{}}
+	return &loader{options: options, problems: problems, secrets: &secret.Set{}, secretsOf: map[*Server]*secret.Set{nil: {}}, files: map[string][]byte{}}
 }
 
 // Load reads a tool file and all that it mounts. It always returns a tree with a root and an
@@ -92,6 +92,7 @@ func Load(path string, options Options) (*Tree, *Problems) {
 			own.Reveal(tree.Endpoint.Origin())
 		}
 	}
+	tree.scopeSecrets()
 	return tree, l.problems
 }
 

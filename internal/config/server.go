@@ -3,8 +3,6 @@
 package config
 
 import (
-	"cmp"
-
 	"github.com/attache-mcp/attache/internal/secret"
 )
 
@@ -17,15 +15,8 @@ type Tree struct {
 	Secrets *secret.Set
 
 	loader *loader
-}
-
-// SecretsOf returns those of Secrets that were put into one server's own keys. Egress rules go by
-// them, so that no server's secret changes another's rules.
-func (t *Tree) SecretsOf(server *Server) *secret.Set {
-	if t.loader == nil {
-		return t.Secrets
-	}
-	return cmp.Or(t.loader.secretsOf[server], t.Secrets)
+	// secretsAt is by server's name. It is nil unless a mount hides its secrets only inside itself.
+	secretsAt map[string]*secret.Set
 }
 
 // Shrink lets go of what only compiling and describing a tree need, which is most of its memory: each
@@ -115,6 +106,8 @@ type Mount struct {
 	Only       []Selector     `key:"only" doc:"Names, globs or annotations to mount."` // nil where absent, empty where written as []
 	Except     []Selector     `key:"except" doc:"Names, globs or annotations to leave out."`
 	Override   Map[*Override] `key:"override" doc:"Changes to tools, by the mounted server's names."`
+
+	HideSecrets Text `key:"hide_secrets" enum:"everywhere,inside" doc:"inside hides the mounted server's env and file values only in the calls that reach it. Default: everywhere."`
 	// Server is never nil: the loader drops a mount whose file it could not read.
 	Server *Server
 }

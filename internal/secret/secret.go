@@ -25,9 +25,10 @@ type Set struct {
 	// Parent's secrets are hidden too: a call's set extends its file's.
 	Parent *Set
 
-	mu      sync.Mutex
-	secrets []pair
-	forms   []pair // built on first use, since most calls never fail
+	mu       sync.Mutex
+	secrets  []pair
+	included []*Set
+	forms    []pair // built on first use, since most calls never fail
 }
 
 type pair struct{ value, placeholder string }
@@ -41,6 +42,15 @@ func (s *Set) Add(value, placeholder string) {
 	defer s.mu.Unlock()
 	if secret := (pair{value, placeholder}); !slices.Contains(s.secrets, secret) {
 		s.secrets, s.forms = append(s.secrets, secret), nil
+	}
+}
+
+// Include has s also hide what another set holds, now or later, but for that of its Parent.
+func (s *Set) Include(other *Set) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if other != s.Parent && !slices.Contains(s.included, other) {
+		s.included = append(s.included, other)
 	}
 }
 
@@ -70,11 +80,7 @@ func (s *Set) Hide(text string) string {
 func (s *Set) Replace(text string, with func(found, placeholder string) string) string {
 	var matches []match
 	for set := s; set != nil; set = set.Parent {
-		for _, form := range set.currentForms() {
-			if at := strings.Index(text, form.value); at >= 0 {
-				matches = append(matches, match{form, at})
-			}
-		}
+		matches = set.appendMatches(matches, text)
 	}
 	if matches == nil {
 		return text
@@ -99,6 +105,19 @@ func (s *Set) Replace(text string, with func(found, placeholder string) string) 
 	return hidden.String() + text[done:]
 }
 
+func (s *Set) appendMatches(matches []match, text string) []match {
+	forms, included := s.current()
+	for _, form := range forms {
+		if at := strings.Index(text, form.value); at >= 0 {
+			matches = append(matches, match{form, at})
+		}
+	}
+	for _, other := range included {
+		matches = other.appendMatches(matches, text)
+	}
+	return matches
+}
+
 // earliest returns the index of the match that begins first, and of those the longest.
 func earliest(matches []match) (first int) {
 	for i, m := range matches {
@@ -112,11 +131,11 @@ func earliest(matches []match) (first int) {
 // HideJSON applies Hide to every string of a JSON value.
 func (s *Set) HideJSON(value []byte) []byte { return rawjson.MapStrings(value, s.Hide) }
 
-func (s *Set) currentForms() []pair {
+func (s *Set) current() (forms []pair, included []*Set) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.forms != nil {
-		return s.forms
+		return s.forms, s.included
 	}
 	for _, secret := range s.secrets {
 		quoted := rawjson.String(secret.value)
@@ -132,5 +151,5 @@ func (s *Set) currentForms() []pair {
 			s.forms = append(s.forms, pair{form, secret.placeholder})
 		}
 	}
-	return s.forms
+	return s.forms, s.included
 }

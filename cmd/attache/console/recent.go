@@ -74,7 +74,7 @@ func (r *recent) watch(snapshot *compose.Snapshot) {
 		shown = toOperators
 	}
 	snapshot.OnCall = func(call *compose.Call) {
-		t := &tracer{recent: r, call: call, capture: shown}
+		t := &tracer{recent: r, call: call, capture: shown, fileSecrets: snapshot.Secrets}
 		call.Trace, call.OmitBodies, call.Observer = t.add, true, t
 	}
 	snapshot.OnEnd = append(snapshot.OnEnd, func(request *compose.Request, ending compose.Ending) { tracerOf(request.Call).end(request, ending) })
@@ -128,9 +128,10 @@ func (r *recent) find(id string) *record {
 
 // tracer gathers one call's events until it ends.
 type tracer struct {
-	recent  *recent
-	call    *compose.Call
-	capture capture
+	recent      *recent
+	call        *compose.Call
+	capture     capture
+	fileSecrets *secret.Set
 
 	mu      sync.Mutex
 	events  []compose.Event
@@ -193,7 +194,7 @@ func (t *tracer) end(r *compose.Request, ending compose.Ending) {
 	caller := r.Caller
 	call := &record{
 		ID: r.ID, Method: r.Method(), Began: ending.Began, Took: duration(ending.Took), Outcome: outcome(ending.Outcome),
-		issuer: caller.Issuer, subject: clip(caller.Subject, maxLabel), peer: caller.Peer, capture: t.capture, fileSecrets: r.Secrets.Parent,
+		issuer: caller.Issuer, subject: clip(caller.Subject, maxLabel), peer: caller.Peer, capture: t.capture, fileSecrets: t.fileSecrets,
 	}
 	if caller.Claims != nil {
 		call.email, call.client = clip(rawjson.Text(caller.Claims, "email"), maxLabel), clip(caller.ClientID(), maxLabel)

@@ -17,7 +17,7 @@ import (
 // program, opens no path, connects only through the server's egress.hosts, changes nothing outside
 // the server's prefix, and cannot fail a load that passed offline.
 var tenantKeys = map[string]string{
-	"config.Mount": "prefix scope only except override",
+	"config.Mount": "prefix scope only except override hide_secrets",
 	"config.Server": "name version instructions status ttl timeout scopes scope egress defaults credentials tools resources prompts " +
 		"upstream openapi grpc filters strict_arguments",
 	"config.Egress":   "hosts requests allow_private",

@@ -171,13 +171,14 @@ func serverPart(s *Server, read Reader) (*part, Faults) {
 	if rawjson.Depth(p.keys) > maxDepth {
 		return p, p.fault("this is nested more than %d deep", maxDepth)
 	}
-	// The name is written here, and the others would have whole files loaded before any key is checked.
-	for _, key := range []string{"name", "file", "mounts"} {
+	// The first two are written here, and the others would have whole files loaded before any key is checked.
+	for _, key := range []string{"name", "hide_secrets", "file", "mounts"} {
 		if rawjson.Get(p.keys, key) != nil {
 			return p, Faults{{Place: mountField + "." + key, Message: "a ToolServer cannot use " + key}}
 		}
 	}
 	p.keys = withDefault(p.keys, "name", serverName(s.Namespace, rawjson.Text(p.keys, "prefix")))
+	p.keys = withDefault(p.keys, "hide_secrets", config.HideInside)
 	if s.Spec.Service != nil {
 		if faults := s.Spec.Service.addTo(p); faults != nil {
 			return p, faults

@@ -123,6 +123,7 @@ func TestWhatIsNotATeamsIsRefused(t *testing.T) {
 	t.Parallel()
 	for _, row := range [][2]string{
 		{`tools: [{name: t, static: "${env.HOME}"}]`, "spec.mount.tools[0].static" + noEnv},
+		{`hide_secrets: everywhere`, withheld + "hide_secrets"},
 		{`tools: [{name: t, static: "${env.HOME:-x}"}]`, "spec.mount.tools[0].static" + noEnv},
 		{`tools: [{name: t, static: {"${env.HOME}": 1}}]`, noEnv},
 		{`tools: [{name: t, static: "${hmac_sha256(env.HOME, 'x')}"}]`, "spec.mount.tools[0].static" + noEnv},
@@ -387,6 +388,15 @@ func TestOneTeamsSecretChangesNoRuleOfAnother(t *testing.T) {
 		if rules(fmt.Sprintf(keys, "${secret:api/host}")) != rules(fmt.Sprintf(keys, "plain")) {
 			t.Errorf("a secret in %s changed the rules", keys)
 		}
+	}
+}
+
+func TestATeamHidesItsOwnSecretsAndThePlatforms(t *testing.T) {
+	t.Parallel()
+	tree, _ := assemble(t, nil, platform+mount("billing/api", billing)+mount("orders/api", `instructions: "${secret:api/key}"`)).Files.Parse()
+	got := tree.SecretsAt(tree.Root.Mounts[0].Server).Hide("billings-own-key orders-own-key the-platforms-own-token")
+	if want := "${file:billing_api_Secret_key_value} orders-own-key ${file:_gateway_Secret_callers_token}"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
