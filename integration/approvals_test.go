@@ -55,11 +55,14 @@ func askApproval(t *testing.T, client harness.Client, tool, args string) (link s
 	return approvalLink.FindString(reply.Text())
 }
 
-// approvalsAPI lists what waits, or with a body decides the approval of a link.
+// approvalsAPI lists what waits, or reads the approval of a link, or with a body decides it.
 func approvalsAPI(t *testing.T, client harness.Client, link, body string) harness.Reply {
 	method, address := http.MethodGet, client.Origin()+"/attache/api/approvals"
+	if link != "" {
+		address += "/" + path.Base(link)
+	}
 	if body != "" {
-		method, address = http.MethodPost, address+"/"+path.Base(link)
+		method = http.MethodPost
 	}
 	request, _ := http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(body))
 	reply, err := client.With("Content-Type", "application/json").Try(request)
@@ -94,6 +97,7 @@ func TestApprovalsOnTwoReplicas(t *testing.T) {
 	t.Run("the caller's own", r.own)
 	t.Run("clients that wait", r.waiting)
 	t.Run("inside run_code", r.inCode)
+	t.Run("one caller's long calls", r.long)
 
 	var records []gjson.Result
 	for _, replica := range r.Replicas {
@@ -247,6 +251,29 @@ func (r approvalsRig) inCode(t *testing.T) {
 	}
 	client.Call(t, "run_code", code).ExpectText(t, "all done")
 	r.expectSent(t, `"amount":9`, 3)
+}
+
+func (r approvalsRig) long(t *testing.T) {
+	nested := strings.Repeat("[", 100) + strings.Repeat("0,", 500) + `"the end"` + strings.Repeat("]", 100) // long once it is indented
+	askApproval(t, r.sam.Client, "refund", `{"amount":80,"note":`+nested+`}`)
+	link := askApproval(t, r.sam.Client, "refund", `{"amount":81,"note":"`+strings.Repeat("<", 250<<10)+`the end"}`)
+	askApproval(t, r.ana.Client, "refund", `{"amount":82}`)
+
+	page, listed := r.lee.Get(r.Origin()+"/attache/approvals"), approvalsAPI(t, r.lee.Client, "", "")
+	if len(page.HTML) > 20<<10 || len(listed.Body) > 20<<10 {
+		t.Fatalf("the page has %d bytes, and the API's list %d", len(page.HTML), len(listed.Body))
+	}
+	harness.ExpectContains(t, page.HTML, `href="`+link+`"`)
+	harness.ExpectContains(t, page.Text(), `"amount": 82`)
+	if strings.Contains(page.HTML, "reason-"+path.Base(link)) {
+		t.Error("a call can be decided where its arguments are not shown")
+	}
+	harness.ExpectContains(t, string(listed.Body), `"abridged":true`, `{"amount":82}`)
+	harness.ExpectContains(t, r.lee.Get(link).Text(), "the end", "Approve")
+	harness.ExpectContains(t, string(approvalsAPI(t, r.lee.Client, link, "").Body), "the end")
+	if status := approvalsAPI(t, r.sam.Client, link, "").Status; status != http.StatusForbidden {
+		t.Errorf("a token that may not decide read it, with HTTP %d", status)
+	}
 }
 
 func TestApprovalsWithoutSignIn(t *testing.T) {

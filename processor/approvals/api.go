@@ -20,6 +20,7 @@ type entry struct {
 	Tool      string           `json:"tool"`
 	Message   string           `json:"message,omitzero"`
 	Arguments jsontext.Value   `json:"arguments,omitzero"`
+	Abridged  bool             `json:"abridged,omitzero"`
 	AskedAt   time.Time        `json:"asked_at"`
 	ExpiresAt time.Time        `json:"expires_at"`
 }
@@ -32,7 +33,7 @@ type caller struct {
 
 func entryOf(a *approvals.Approval) entry {
 	return entry{
-		a.ID, a.Status, caller{a.Caller.Issuer, a.Caller.Subject, a.Caller.Name()}, a.Server, a.Tool, a.Message, a.Arguments,
+		a.ID, a.Status, caller{a.Caller.Issuer, a.Caller.Subject, a.Caller.Name()}, a.Server, a.Tool, a.Message, a.Arguments, false,
 		a.Asked.UTC().Truncate(time.Second), a.Expires.UTC().Truncate(time.Second),
 	}
 }
@@ -44,9 +45,24 @@ func (s server) listAsJSON(v *web.Visit) error {
 	}
 	var entries []entry
 	for _, a := range pending {
-		entries = append(entries, entryOf(a))
+		listed := entryOf(a)
+		if len(a.Message)+len(a.Arguments) > maxListed {
+			listed.Message, listed.Arguments, listed.Abridged = "", nil, true
+		}
+		entries = append(entries, listed)
 	}
 	return v.JSON(http.StatusOK, map[string][]entry{"approvals": entries})
+}
+
+func (s server) showAsJSON(v *web.Visit) error {
+	a, err := s.find(v)
+	if err != nil {
+		return err
+	}
+	if !a.MayApprove(v.Caller, false) {
+		return v.Refuse(filter, http.StatusForbidden, whyNot(a, v.Caller))
+	}
+	return v.JSON(http.StatusOK, entryOf(a))
 }
 
 func (s server) decideByJSON(v *web.Visit) error {

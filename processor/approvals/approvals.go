@@ -20,6 +20,8 @@ const (
 	// filter names the audit log's records.
 	filter    = "approval"
 	maxReason = 500
+	// maxListed bounds, in bytes, the message and the arguments of one approval in a list, so that no caller can bury the others' calls.
+	maxListed = 4 << 10
 )
 
 var (
@@ -41,6 +43,7 @@ func Add(site *web.Site) {
 	}
 	s := server{approvals.NewStore(site.Store, endpoint), endpoint.Origin()}
 	site.API("GET "+apiPath, s.listAsJSON)
+	site.API("GET "+apiPath+"/{id}", s.showAsJSON)
 	site.API("POST "+apiPath+"/{id}", s.decideByJSON)
 	if endpoint.SignIn() == nil {
 		site.PublicPage("GET "+pagePath, explainAPI)

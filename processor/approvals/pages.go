@@ -32,7 +32,7 @@ type shown struct {
 	*approvals.Approval
 	Question, ArgumentsText string
 	Calls                   int
-	Own, Decides            bool
+	Own, Decides, Abridged  bool
 	URL                     string
 }
 
@@ -45,7 +45,7 @@ func (s server) shownTo(v *web.Visit, a *approvals.Approval) shown {
 	for range rawjson.Elements(args) {
 		calls++
 	}
-	return shown{a, display.Text(a.Message), display.JSON(args), calls, a.IsOwn(v.Caller), a.MayApprove(v.Caller, true), s.origin + pagePath + "/" + a.ID}
+	return shown{a, display.Text(a.Message), display.JSON(args), calls, a.IsOwn(v.Caller), a.MayApprove(v.Caller, true), false, s.origin + pagePath + "/" + a.ID}
 }
 
 func maySee(v *web.Visit, a *approvals.Approval) bool {
@@ -59,7 +59,11 @@ func (s server) list(v *web.Visit) error {
 	}
 	var all []shown
 	for _, a := range pending {
-		all = append(all, s.shownTo(v, a))
+		listed := s.shownTo(v, a)
+		if len(listed.Question)+len(listed.ArgumentsText) > maxListed {
+			listed.Question, listed.ArgumentsText, listed.Abridged = "", "", true
+		}
+		all = append(all, listed)
 	}
 	return v.Render(http.StatusOK, page, "Approvals", all)
 }
