@@ -22,6 +22,8 @@ import (
 type api struct {
 	// methods is by full name, and has those that cannot be called too.
 	methods map[string]*method
+	// names are its keys, sorted.
+	names []string
 	// served are the methods that are tools, sorted, and warnings say why others that were selected are not.
 	served   []*method
 	warnings []string
@@ -58,8 +60,9 @@ func (s *Settings) newAPI(files fileSet, offers func(protoreflect.ServiceDescrip
 			}
 		}
 	}
+	a.names = slices.Sorted(maps.Keys(a.methods))
 	uses := map[string]int{}
-	for _, name := range a.names() {
+	for _, name := range a.names {
 		switch m := a.methods[name]; {
 		case !s.selects(name):
 		case m.unsupported != "":
@@ -111,17 +114,15 @@ func effectOf(descriptor protoreflect.MethodDescriptor) string {
 	return http.MethodPost
 }
 
-func (a *api) names() []string { return slices.Sorted(maps.Keys(a.methods)) }
-
 func (a *api) has(pattern string) bool {
-	return slices.ContainsFunc(a.names(), func(name string) bool { return match.Match(name, pattern) })
+	return slices.ContainsFunc(a.names, func(name string) bool { return match.Match(name, pattern) })
 }
 
 // find returns a method that can be called.
 func (a *api) find(name string) (*method, error) {
 	m := a.methods[name]
 	if m == nil {
-		names := a.names()
+		names := a.names
 		hint := config.Suggest(name, names)
 		if at := slices.IndexFunc(names, func(known string) bool { return strings.HasSuffix(known, "."+name) }); at >= 0 {
 			hint = cmp.Or(hint, config.Suggest(names[at], names)) // only its package was left out

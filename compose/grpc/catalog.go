@@ -190,11 +190,11 @@ func (c *catalog) keep(source *reflector) error {
 func (c *catalog) absences(made *api, services []string) (all []string) {
 	for _, pattern := range config.Values(slices.Concat(c.settings.Only, c.settings.Except)) {
 		if !made.has(pattern) {
-			all = append(all, fmt.Sprintf("no method matches %q%s", pattern, config.Suggest(pattern, made.names())))
+			all = append(all, fmt.Sprintf("no method matches %q%s", pattern, config.Suggest(pattern, made.names)))
 		}
 	}
 	for _, service := range services {
-		if !slices.ContainsFunc(made.names(), func(name string) bool { return strings.HasPrefix(name, service+"/") }) {
+		if !slices.ContainsFunc(made.names, func(name string) bool { return strings.HasPrefix(name, service+"/") }) {
 			all = append(all, fmt.Sprintf("the server lists %.200q, but describes no method of it", service))
 		}
 	}

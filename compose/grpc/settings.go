@@ -114,7 +114,7 @@ func (s *Settings) Check(c *config.Checker) {
 	}
 	for _, pattern := range patterns {
 		if c.Known(pattern) && patternForm.Fits(pattern.Value) && !s.api.has(pattern.Value) {
-			c.Errorf(pattern.Pos, "no method matches %q%s", pattern.Value, config.Suggest(pattern.Value, s.api.names()))
+			c.Errorf(pattern.Pos, "no method matches %q%s", pattern.Value, config.Suggest(pattern.Value, s.api.names))
 		}
 	}
 	for _, warning := range s.api.warnings {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -50,9 +51,11 @@ func (p *parser) read(response *http.Response, budget *compose.Budget) (Body, er
 	if !ok && p.name != "XML" {
 		return NewBody(data, contentType), nil // any text would pass for a CSV's header
 	}
+	var text []byte
 	// Spreadsheets and SOAP servers write UTF-16, and say so only by its byte order mark.
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // what it cannot decode, it replaces
-	if bytes.Equal(text, data) {
+	if startsWithMark(data) {
+		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // what it cannot decode, it replaces
+	} else {
 		_, text = decodeText(data, contentType)
 	}
 	value, err := p.format(text, budget.Limits)
@@ -65,4 +68,8 @@ func (p *parser) read(response *http.Response, budget *compose.Budget) (Body, er
 		return Body{}, fmt.Errorf("%w as %s: %w", outbound.ErrMalformed, p.name, err)
 	}
 	return Body{JSON: value, MediaType: jsonType}, budget.Take(len(value))
+}
+
+func startsWithMark(data []byte) bool {
+	return slices.ContainsFunc([]string{"\xef\xbb\xbf", "\xfe\xff", "\xff\xfe"}, func(mark string) bool { return bytes.HasPrefix(data, []byte(mark)) })
 }

@@ -93,9 +93,13 @@ func (c *Client) Holds(ctx context.Context, tree *config.Tree) error {
 		c.takesNames.Store(known)
 	}
 	if missing != nil {
-		return fmt.Errorf("server %s: %w; give Envoy what `attache envoy` prints for this file (a server without a name takes its file's)", strings.Join(missing, ", "), ErrRulesMissing)
+		return rulesMissing(missing...)
 	}
 	return nil
+}
+
+func rulesMissing(quotedNames ...string) error {
+	return fmt.Errorf("server %s: %w; give Envoy what `attache envoy` prints for this file (a server without a name takes its file's)", strings.Join(quotedNames, ", "), ErrRulesMissing)
 }
 
 // knows asks whether Envoy has rules for an id.

@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"net/http"
+	"strconv"
 
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/internal/config"
@@ -12,8 +13,11 @@ import (
 // with ErrRulesMissing where Envoy was configured without that host, and so would count a refusal.
 func (c *Client) IssuerTransport(ctx context.Context, issuer *config.JWT, address string) (http.RoundTripper, error) {
 	server := envoy.IssuerServer(issuer, address)
-	if err := c.Holds(ctx, &config.Tree{Root: server}); err != nil {
+	id := envoy.ServerID(server)
+	if known, err := c.knows(ctx, id); err != nil {
 		return nil, err
+	} else if !known {
+		return nil, rulesMissing(strconv.Quote(server.Name.Value))
 	}
-	return &transport{client: c, server: server, id: []string{envoy.ServerID(server)}, purpose: "token_issuer"}, nil
+	return &transport{client: c, server: server, id: []string{id}, purpose: "token_issuer"}, nil
 }

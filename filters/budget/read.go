@@ -137,9 +137,9 @@ func (q query) span(total int) (from, to int) {
 func fitMembers(members rawjson.Object, limit int) (shown rawjson.Object, note jsontext.Value) {
 	for i, member := range members {
 		limit -= tokens.Estimate(member.Key) + 1
-		switch {
-		case tokens.Within(member.Value, limit):
-			limit -= tokens.Estimate(member.Value)
+		switch left := tokens.Left(member.Value, limit); {
+		case left >= 0:
+			limit = left
 		case i > 0:
 			return members[:i], nil
 		default:

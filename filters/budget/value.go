@@ -41,11 +41,10 @@ func fits(result *compose.Result, limit int) bool {
 		return false
 	}
 	for _, block := range rawjson.Elements(result.Members.Get("content")) {
-		text := textOf(block)
-		if !tokens.Within(text, limit) {
+		limit = tokens.Left(textOf(block), limit)
+		if limit < 0 {
 			return false
 		}
-		limit -= tokens.Estimate(text)
 	}
 	return true
 }

@@ -43,7 +43,15 @@ func Estimate[T Text](text T) int {
 
 // Within reports whether Estimate is at most limit, in a time that depends on the limit alone.
 func Within[T Text](text T, limit int) bool {
-	return len(text)/mostBytes <= limit && Estimate(text) <= limit
+	return Left(text, limit) >= 0
+}
+
+// Left returns what Estimate leaves of limit. It is negative for a text that is not Within it.
+func Left[T Text](text T, limit int) int {
+	if len(text)/mostBytes > limit {
+		return -1
+	}
+	return limit - Estimate(text)
 }
 
 // Prefix returns as much of the text as is within the limit, in whole characters.
