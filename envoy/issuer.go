@@ -38,14 +38,10 @@ func (c *Config) KeysURL(issuer *config.JWT) string {
 }
 
 // IssuerServer returns the egress rules under which the processor reaches the host of one of an
-// issuer's URLs. The operator chose the issuer, so the host may be private.
+// issuer's URLs.
 func IssuerServer(issuer *config.JWT, address string) *config.Server {
 	target, _ := url.Parse(address)
-	rules := &config.Egress{Hosts: []config.Text{{Value: string(URLAddress(cmp.Or(target, &url.URL{})))}}, AllowPrivate: config.Bool{Value: true}}
-	if issuer.CA.IsSet() {
-		rules.TLS = &config.EgressTLS{CA: issuer.CA}
-	}
-	return &config.Server{Name: config.Text{Value: issuerServerName}, Egress: rules}
+	return config.ServerForIssuer(issuerServerName, config.Text{Value: string(URLAddress(cmp.Or(target, &url.URL{})))}, issuer.CA)
 }
 
 // walkServers visits each server of a tool file, and then those that reach its issuers.

@@ -90,18 +90,14 @@ func (s *Store) ofCaller(list string, caller *compose.Caller) state.Index {
 var AnyJSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 func (s *Store) seal(key string, value any, expires time.Time) ([]byte, error) {
-	content, err := json.Marshal(value, AnyJSON)
-	return []byte(s.keys.Seal(content, expires, key)), err
+	sealed, err := s.keys.SealJSON(value, expires, key)
+	return []byte(sealed), err
 }
 
 // open returns nil for what is absent, has expired, or was sealed with a key that is gone.
 func open[T any](s *Store, key string, sealed []byte) *T {
-	var value T
-	content, err := s.keys.Open(string(sealed), key)
-	if err != nil || json.Unmarshal(content, &value, AnyJSON) != nil {
-		return nil
-	}
-	return &value
+	value, _ := seal.OpenJSON[T](s.keys, string(sealed), key)
+	return value
 }
 
 // update replaces the approval of the same call as a, and returns what change last returned.

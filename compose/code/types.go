@@ -203,17 +203,11 @@ func (t *typer) comment(schema jsontext.Value) string {
 	return " // " + text + "\n"
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
-
 // follow returns what a reference within the document points to, or nil.
 func (t *typer) follow(ref string) jsontext.Value {
 	ref, _ = url.PathUnescape(ref)
-	keys := strings.Split(ref, "/")
-	if keys[0] != "#" {
+	if ref != "#" && !strings.HasPrefix(ref, "#/") {
 		return nil
 	}
-	for i, key := range keys {
-		keys[i] = pointerEscapes.Replace(key)
-	}
-	return rawjson.Get(t.root, keys[1:]...)
+	return rawjson.Get(t.root, slices.Collect(jsontext.Pointer(ref[1:]).Tokens())...)
 }

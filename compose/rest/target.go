@@ -163,19 +163,9 @@ func sameSite(from, to *url.URL) bool {
 		return false
 	}
 	if from.Scheme == to.Scheme {
-		return port(from) == port(to)
+		return config.PortOf(from) == config.PortOf(to)
 	}
-	return to.Scheme == "https" && port(from) == "80" && port(to) == "443"
-}
-
-func port(u *url.URL) string {
-	switch {
-	case u.Port() != "":
-		return u.Port()
-	case u.Scheme == "https":
-		return "443"
-	}
-	return "80"
+	return to.Scheme == "https" && config.PortOf(from) == "80" && config.PortOf(to) == "443"
 }
 
 var notInPath = regexp.MustCompile(`[^\w.~/%!$&'()*+,;=:@\[\]-]+`)

@@ -42,11 +42,25 @@ func (e *Egress) Allows(target *url.URL) bool {
 	if e == nil {
 		return false
 	}
-	port, _ := strconv.Atoi(cmp.Or(target.Port(), map[string]string{"http": "80", "https": "443"}[target.Scheme]))
+	port, _ := strconv.Atoi(PortOf(target))
 	return slices.ContainsFunc(e.Hosts, func(entry Text) bool {
 		rule, err := parseEgressRule(entry)
 		return err != nil || rule.Matches(target.Hostname(), port)
 	})
+}
+
+var impliedPorts = map[string]string{"http": "80", "https": "443"}
+
+// PortOf returns the port that a URL names, or else the one that its scheme implies, if any.
+func PortOf(u *url.URL) string { return cmp.Or(u.Port(), impliedPorts[u.Scheme]) }
+
+// ServerForIssuer returns the egress rules for one host:port of an issuer's. The operator chose it, so it may be private.
+func ServerForIssuer(name string, host Text, ca File) *Server {
+	rules := &Egress{Hosts: []Text{host}, AllowPrivate: Bool{Value: true}}
+	if ca.IsSet() {
+		rules.TLS = &EgressTLS{CA: ca}
+	}
+	return &Server{Name: Text{Value: name}, Egress: rules}
 }
 
 // Matches reports whether the rule covers a host, given without brackets, and a port.

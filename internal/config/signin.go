@@ -92,12 +92,7 @@ func (s *SignIn) ProviderServer() *Server {
 	if s.listsHost(issuer) {
 		return s.PublicServer()
 	}
-	port := cmp.Or(issuer.Port(), map[string]string{"http": "80", "https": "443"}[issuer.Scheme])
-	rules := &Egress{Hosts: []Text{{net.JoinHostPort(issuer.Hostname(), port), s.Issuer.Pos}}, AllowPrivate: Bool{Value: true}}
-	if s.CA.IsSet() {
-		rules.TLS = &EgressTLS{CA: s.CA}
-	}
-	return &Server{Name: Text{Value: "(provider)"}, Egress: rules}
+	return ServerForIssuer("(provider)", Text{net.JoinHostPort(issuer.Hostname(), PortOf(issuer)), s.Issuer.Pos}, s.CA)
 }
 
 // PublicServer returns the rules for the hosts that a client or the provider names.

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/seal"
 	"github.com/attache-mcp/attache/processor/web"
 )
 
@@ -80,7 +81,7 @@ func (s *server) authorize(v *web.Visit) error {
 
 // consent takes the user's answer.
 func (s *server) consent(v *web.Visit) error {
-	a, err := openJSON[authorization](s.site.Keys, v.PostFormValue("request"), sealedRequest)
+	a, err := seal.OpenJSON[authorization](s.site.Keys, v.PostFormValue("request"), sealedRequest)
 	switch {
 	case err != nil:
 		return refuse(v, "invalid_request", "This request has expired. Start again from your client.")
@@ -134,8 +135,7 @@ func sameURL(given, own string) bool {
 }
 
 func sameHost(a, b *url.URL) bool {
-	implied := map[string]string{"http": "80", "https": "443"}
-	return strings.EqualFold(a.Hostname(), b.Hostname()) && cmp.Or(a.Port(), implied[a.Scheme]) == cmp.Or(b.Port(), implied[b.Scheme])
+	return strings.EqualFold(a.Hostname(), b.Hostname()) && config.PortOf(a) == config.PortOf(b)
 }
 
 // grantable returns those of the scopes asked for that some grant gives. To a client that names

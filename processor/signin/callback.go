@@ -10,6 +10,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/seal"
 	"github.com/attache-mcp/attache/processor/web"
 )
 
@@ -52,7 +53,7 @@ func (s *server) visitProvider(v *web.Visit, p pending) error {
 func (s *server) callback(v *web.Visit) error {
 	query := v.URL.Query()
 	state := query.Get("state")
-	p, err := openJSON[pending](s.site.Keys, v.CookieValue(pendingCookie+state), sealedPending, state)
+	p, err := seal.OpenJSON[pending](s.site.Keys, v.CookieValue(pendingCookie+state), sealedPending, state)
 	if err != nil {
 		return refuse(v, "invalid_request", "This sign-in has ended, or its state belongs to another browser. Start it again.")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/seal"
 	"github.com/attache-mcp/attache/processor/web"
 )
 
@@ -100,7 +101,7 @@ func (s *server) findClient(v *web.Visit, id string) (*client, error) {
 		}
 		return c, nil
 	}
-	c, err := openJSON[client](s.site.Keys, id, sealedClient)
+	c, err := seal.OpenJSON[client](s.site.Keys, id, sealedClient)
 	if err != nil {
 		return nil, refuse(v, "invalid_client", "This client is not registered here, or its registration has expired. Remove the server from the client and add it again.")
 	}

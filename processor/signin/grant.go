@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/attache-mcp/attache/internal/seal"
 	"github.com/attache-mcp/attache/internal/state"
 	"github.com/attache-mcp/attache/processor/web"
 )
@@ -84,7 +85,7 @@ func (s grants) ticket(g *grant, kind string, lifetime time.Duration) string {
 
 // open returns the grant of a ticket, and the generation that the ticket is for.
 func (s grants) open(ctx context.Context, sealed, kind string) (g *grant, generation int, err error) {
-	t, err := openJSON[ticket](s.site.Keys, sealed, kind)
+	t, err := seal.OpenJSON[ticket](s.site.Keys, sealed, kind)
 	if err != nil {
 		return nil, 0, errEnded
 	}
@@ -97,7 +98,7 @@ func (s grants) load(ctx context.Context, id string) (*grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := openJSON[grant](s.site.Keys, string(stored), sealedGrant, s.provider(), id)
+	g, err := seal.OpenJSON[grant](s.site.Keys, string(stored), sealedGrant, s.provider(), id)
 	if err != nil {
 		return nil, errEnded
 	}

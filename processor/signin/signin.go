@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/internal/config"
@@ -132,20 +131,8 @@ func refuse(v *web.Visit, code, reason string) error {
 	return &web.Error{Status: status, Code: code, Message: reason}
 }
 
-// anyClaims takes whatever JSON a provider has signed.
-var anyClaims = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-
 // sealJSON seals one of this package's structs. The first part of binding names its kind and its format's version.
 func sealJSON(keys *seal.Keys, value any, lifetime time.Duration, binding ...string) string {
-	content, _ := json.Marshal(value, anyClaims) // they all encode
-	return keys.Seal(content, time.Now().Add(lifetime), binding...)
-}
-
-func openJSON[T any](keys *seal.Keys, sealed string, binding ...string) (*T, error) {
-	content, err := keys.Open(sealed, binding...)
-	if err != nil {
-		return nil, err
-	}
-	value := new(T)
-	return value, json.Unmarshal(content, value, anyClaims)
+	sealed, _ := keys.SealJSON(value, time.Now().Add(lifetime), binding...) // they all encode
+	return sealed
 }

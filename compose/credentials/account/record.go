@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/seal"
 	"github.com/attache-mcp/attache/internal/state"
 )
 
@@ -45,18 +45,14 @@ func (a *Account) key(what, owner string) string {
 
 // sealed encrypts a value so that it opens only under its own key in the store.
 func (a *Account) sealed(key string, value any, life time.Duration) ([]byte, error) {
-	content, err := json.Marshal(value)
-	return []byte(a.keys.Seal(content, time.Now().Add(life), key)), err
+	sealed, err := a.keys.SealJSON(value, time.Now().Add(life), key)
+	return []byte(sealed), err
 }
 
 // opened returns nil for a value that is absent, or sealed under a key that is no longer listed.
 func opened[T any](a *Account, key string, stored []byte) *T {
-	var value T
-	content, err := a.keys.Open(string(stored), key)
-	if err != nil || json.Unmarshal(content, &value) != nil {
-		return nil
-	}
-	return &value
+	value, _ := seal.OpenJSON[T](a.keys, string(stored), key)
+	return value
 }
 
 func (a *Account) set(ctx context.Context, key string, value any, life time.Duration) error {

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -128,9 +127,7 @@ func redirectTarget(response *http.Response) *url.URL {
 
 // sameOrigin reports whether the credentials meant for one URL may go to another. It allows the move from http to https.
 func sameOrigin(from, to *url.URL) bool {
-	origin := func(u *url.URL) string {
-		return u.Scheme + ":" + cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	}
+	origin := func(u *url.URL) string { return u.Scheme + ":" + config.PortOf(u) }
 	return to.User == nil && strings.EqualFold(from.Hostname(), to.Hostname()) &&
 		(origin(from) == origin(to) || origin(from) == "http:80" && origin(to) == "https:443")
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/rawjson"
 	"github.com/attache-mcp/attache/internal/state"
 )
@@ -40,10 +39,12 @@ func (s *Session) Subscriptions(ctx context.Context) (jsontext.Value, error) {
 	return stored, err
 }
 
+var changing = state.Lock{Lease: 2 * time.Second, Wait: 4 * time.Second, Retry: 5 * time.Millisecond}
+
 // ChangeSubscriptions edits that array under a lock, since clients subscribe in parallel.
 func (s *Session) ChangeSubscriptions(ctx context.Context, change func(stored jsontext.Value) ([]string, error)) error {
 	key := s.subscriptionsKey()
-	unlock, err := lock(ctx, s.store, key+":lock")
+	unlock, err := changing.Hold(ctx, s.store, key+":lock")
 	if err != nil {
 		return err
 	}
@@ -60,23 +61,4 @@ func (s *Session) ChangeSubscriptions(ctx context.Context, change func(stored js
 		return err
 	}
 	return s.bus.Broadcast(ctx, s.key, subscribed)
-}
-
-// lock holds a key against every replica. It lapses by itself, in case its holder dies.
-func lock(ctx context.Context, store state.Store, key string) (unlock func(), err error) {
-	const lease, retry = 2 * time.Second, 5 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, 2*lease)
-	defer cancel()
-	for {
-		held, err := store.Claim(ctx, key, []byte("1"), lease)
-		if held {
-			return func() { _ = store.Delete(context.WithoutCancel(ctx), key) }, nil
-		}
-		if err == nil {
-			err = compose.Sleep(ctx, retry)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
 }
