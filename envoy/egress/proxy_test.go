@@ -59,9 +59,13 @@ mounts:
 			expectGet(t, r.as(c.server), c.target, c.want)
 		}
 	}
+	for range 3 {
+		expectGet(t, r.as("shop"), "https://localhost:"+second, "port="+second)
+	}
 	proxy.AwaitLog(t, "GET "+plain.URL+"/a%2Fb?c HTTP/1.1")
-	if got := strings.Count(proxy.Logs(), "CONNECT localhost:"+second+" "); got != 1 {
-		t.Errorf("two requests took %d tunnels", got)
+	// With credentials, Envoy keeps up to two pools for one target.
+	if got := strings.Count(proxy.Logs(), "CONNECT localhost:"+second+" "); got > 2 {
+		t.Errorf("five requests took %d tunnels", got)
 	}
 	if unlisted.Connections() != 0 || strings.Contains(proxy.Logs()+open.Logs(), ":"+portOf(unlisted.Host)) {
 		t.Error("a refused host was asked for")
@@ -71,7 +75,7 @@ mounts:
 			t.Errorf("the upstream got %s", headers)
 		}
 	}
-	r.expectStat(t, 10, "envoy_attache_egress", "server=shop", "verdict=allowed")
+	r.expectStat(t, 13, "envoy_attache_egress", "server=shop", "verdict=allowed")
 	r.expectStat(t, 6, "envoy_attache_egress", "server=guarded", "verdict=denied")
 
 	expectGet(t, r.as("narrow"), "https://localhost:"+first+"/a", "200 HTTP/2.0")
