@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/base64"
 	"errors"
+	"net"
 	"net/url"
 	"strconv"
 	"strings"
@@ -49,7 +50,7 @@ func parseForwardProxy(text string) (*ForwardProxy, error) {
 	}
 	proxy := &ForwardProxy{URL: &url.URL{Scheme: scheme, Host: strings.ToLower(address)}}
 	port, err := strconv.ParseUint(proxy.URL.Port(), 10, 16)
-	if err != nil || port == 0 || !isHost(proxy.URL.Hostname()) {
+	if err != nil || port == 0 || !isHost(proxy.URL.Hostname()) || net.JoinHostPort(proxy.URL.Hostname(), proxy.URL.Port()) != proxy.URL.Host {
 		return nil, errors.New("expected http://host:port or http://user:password@host:port")
 	}
 	if userinfo != "" {
