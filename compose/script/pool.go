@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,9 +19,16 @@ type Pool struct {
 	// sandboxes are the workers for callers' code, which share nothing with those for scripts.
 	sandboxes sandboxes
 
-	mu     sync.Mutex
-	idle   []*process
+	mu sync.Mutex
+	// idle has the one that was used last at its start.
+	idle   []idleWorker
 	closed bool
+}
+
+type idleWorker struct {
+	*process
+	// caller is whose script it ran last.
+	caller string
 }
 
 // NewPool returns a pool with no workers yet. The program must call RunWorkerIfAsked.
@@ -44,28 +52,44 @@ func (p *Pool) run(ctx context.Context, script *Script, caller string, input jso
 	if err := p.busy.Wait(ctx, 1, int64(2*runtime.GOMAXPROCS(0)), holders...); err != nil {
 		return nil, err
 	}
-	defer p.busy.Return(1, holders...)
 	for {
-		worker, reused, err := p.take(ctx)
+		worker, reused, err := p.take(ctx, caller)
 		if err != nil {
+			p.busy.Return(1, holders...)
 			return nil, err
 		}
 		value, err := worker.run(ctx, script, input)
-		p.put(worker)
-		if !reused || !errors.Is(err, errGone) {
-			return value, err
+		switch {
+		case reused && errors.Is(err, errGone):
+			continue
+		case worker.stopped:
+			go p.replace(caller, holders)
+		default:
+			p.put(worker, caller)
+			p.busy.Return(1, holders...)
 		}
+		return value, err
 	}
 }
 
-// take returns the worker that was used last, whose caches are the warmest, or else a new one.
-func (p *Pool) take(ctx context.Context) (worker *process, reused bool, err error) {
+// replace starts a worker in the turn of the script that ended one, so that nobody else has to wait for it.
+func (p *Pool) replace(caller string, holders []share.Holder) {
+	defer p.busy.Return(1, holders...)
+	if worker, err := startProcess(context.Background(), workerArgument); err == nil { // or else the next script tries
+		p.put(worker, caller)
+	}
+}
+
+// take returns the worker that the caller used last, whose caches are the warmest for them, or else any, or a new one.
+func (p *Pool) take(ctx context.Context, caller string) (worker *process, reused bool, err error) {
 	if ctx.Err() != nil {
 		return nil, false, context.Cause(ctx)
 	}
 	p.mu.Lock()
-	if last := len(p.idle) - 1; last >= 0 {
-		worker, p.idle = p.idle[last], p.idle[:last]
+	if len(p.idle) > 0 {
+		at := max(0, slices.IndexFunc(p.idle, func(idle idleWorker) bool { return idle.caller == caller }))
+		worker = p.idle[at].process
+		p.idle = slices.Delete(p.idle, at, at+1)
 	}
 	p.mu.Unlock()
 	if worker != nil {
@@ -75,11 +99,11 @@ func (p *Pool) take(ctx context.Context) (worker *process, reused bool, err erro
 	return worker, false, err
 }
 
-func (p *Pool) put(worker *process) {
+func (p *Pool) put(worker *process, caller string) {
 	p.mu.Lock()
-	keep := !p.closed && !worker.stopped
+	keep := !p.closed
 	if keep {
-		p.idle = append(p.idle, worker)
+		p.idle = slices.Insert(p.idle, 0, idleWorker{worker, caller})
 	}
 	p.mu.Unlock()
 	if !keep {

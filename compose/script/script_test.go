@@ -17,6 +17,8 @@ import (
 	"github.com/attache-mcp/attache/compose/composetest"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson/rawjsontest"
+	"github.com/attache-mcp/attache/internal/share"
+	"github.com/attache-mcp/attache/internal/testtool"
 )
 
 func TestMain(m *testing.M) {
@@ -199,14 +201,41 @@ func TestAWorkerEnds(t *testing.T) {
 	} {
 		t.Log(name)
 		f.mustWork(t)
-		worker := f.idle[0]
+		worker := f.nextWorker(t)
 		end(worker)
 		<-worker.exited
 		f.mustWork(t)
 	}
-	worker := f.idle[0]
+	worker := f.nextWorker(t)
 	f.Close()
 	<-worker.exited
+}
+
+// nextWorker waits for any replacement, and returns the worker that is first in line.
+func (f fixture) nextWorker(t *testing.T) *process {
+	t.Helper()
+	testtool.Eventually(t, "every turn has ended", func() bool { return f.busy.Held(share.Total) == 0 })
+	return f.idle[0].process
+}
+
+func TestAScriptThatEndsItsWorkerCostsOthersNothing(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.env.Limits().ScriptTime = 10 * time.Millisecond
+	for _, caller := range []string{"", "ann"} {
+		worker, err := startProcess(t.Context(), workerArgument)
+		if err != nil {
+			t.Fatal(err)
+		}
+		f.put(worker, caller)
+	}
+	anns := f.nextWorker(t)
+	if _, err := f.script("js for (;;);").Run(t.Context(), &compose.Caller{}, jsontext.Value("1")); err == nil {
+		t.Fatal("the script ended")
+	}
+	if replacement := f.nextWorker(t); replacement == anns || anns.stopped {
+		t.Errorf("the idle workers are %v", f.idle)
+	}
 }
 
 func BenchmarkShape1KB(b *testing.B) {
