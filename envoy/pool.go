@@ -116,6 +116,9 @@ func (c *Config) poolCluster(p pool) *clusterv3.Cluster {
 	cluster := &clusterv3.Cluster{
 		Name:     p.GetName(),
 		LbPolicy: clusterv3.Cluster_CLUSTER_PROVIDED,
+		// Envoy reads up to this from each ready connection before it turns to anything else. At the
+		// default of 1 MiB, a few hundred large replies hold up every other request for seconds.
+		PerConnectionBufferLimitBytes: wrapperspb.UInt32(128 << 10),
 		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
 			Name: "envoy.clusters.dynamic_forward_proxy",
 			TypedConfig: pack(&dfpclusterv3.ClusterConfig{
