@@ -9,6 +9,7 @@ import (
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
+	"github.com/attache-mcp/attache/internal/state"
 )
 
 // Settings is the filter's own keys.
@@ -94,13 +95,14 @@ func (f *flow) label(ctx context.Context, u *compose.Use) error {
 	}
 	ctx = context.WithoutCancel(ctx) // a call that has timed out still tells the caller something
 	tainted, sensitive := f.keys(u.Request.Caller)
+	store := state.OwnedBy(f.Env.Store, u.Request.Caller.ID()) // a caller can open any number of sessions
 	if gained.Tainted {
-		if err := f.Env.Store.Set(ctx, tainted, nil, f.ttl); err != nil {
+		if err := store.Set(ctx, tainted, nil, f.ttl); err != nil {
 			return err
 		}
 	}
 	if gained.Sensitive {
-		return f.Env.Store.Set(ctx, sensitive, nil, f.ttl)
+		return store.Set(ctx, sensitive, nil, f.ttl)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/filters/filtertest"
+	"github.com/attache-mcp/attache/internal/state"
 )
 
 func TestMain(m *testing.M) { filtertest.Main(m) }
@@ -90,6 +91,15 @@ mounts: [{file: shop.yaml}]`, "shop.yaml", filtertest.Shop)
 	if len(s.Sent) != 1 {
 		t.Errorf("sent %q, want only the fetch", s.Sent)
 	}
+}
+
+func TestLabelsCountAgainstTheirCallersShareOfTheStore(t *testing.T) {
+	store, value := state.NewMemory(), make([]byte, 1<<20)
+	own := state.OwnedBy(store, filtertest.Caller("ann").ID())
+	for i := 0; own.Set(t.Context(), fmt.Sprint(i), value, time.Hour) == nil; i++ {
+	}
+	filtertest.Serve(t, store, filtertest.ShopWith(`flow: {per: session, sensitive_tools: crm_find, outbound_tools: refund}`)).Expect(
+		filtertest.Step{"ann/1", "call crm_find", stopped}, filtertest.Step{"bob/1", "call crm_find", "a customer"})
 }
 
 func TestLabelsLapseOnlyWithoutCalls(t *testing.T) {
