@@ -38,6 +38,10 @@ var upstreamFaults = map[string]struct {
 	"short_chunk": {rawAnswer("HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n12\r\n"), "broke", "is unavailable"},
 	"big_header":  {rawAnswer("HTTP/1.1 200 OK\r\nX-Big: " + strings.Repeat("x", 400<<10) + "\r\n\r\n"), "protocol error", "is unavailable"},
 	"endless":     {func(w http.ResponseWriter, _ *http.Request) { pour(w, bytes.Repeat([]byte(" "), 32<<10)) }, "limit response (256KiB)", "limit response (256KiB)"},
+	"endless_event": {func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		pour(w, bytes.Repeat([]byte("data: "), 8<<10))
+	}, "limit response (256KiB)", "limit response (256KiB)"},
 	"bomb": {func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
 		var member bytes.Buffer
@@ -146,7 +150,11 @@ func TestFaults(t *testing.T) {
 					tool, proxiedTool = "post_briefly", "brief_post"
 				}
 				g.Call(t, tool, args).ExpectFailure(t, fault.rest)
-				g.Call(t, proxiedTool, args).ExpectFailure(t, fault.proxied)
+				reply := g.Call(t, proxiedTool, args)
+				reply.ExpectFailure(t, fault.proxied)
+				if upstream.timesSent(args) > 0 && name != "loop" {
+					reply.ExpectFailure(t, "perhaps written")
+				}
 				// A 307 says that nothing was done, and asks for the same request.
 				if rest, proxied := upstream.timesSent("/rest/"+name), upstream.timesSent(args); rest > 1 && name != "loop" || proxied > 1 {
 					t.Errorf("the write was sent %d times, and the proxied call %d times", rest, proxied)

@@ -27,9 +27,13 @@ type Process struct {
 type transcript struct {
 	mu   sync.Mutex
 	text strings.Builder
+	// reading is held by whoever keeps the output from being read.
+	reading sync.Mutex
 }
 
 func (t *transcript) Write(p []byte) (int, error) {
+	t.reading.Lock()
+	defer t.reading.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.text.Write(p)
@@ -77,6 +81,12 @@ func (p *Process) Logs() string {
 	p.output.mu.Lock()
 	defer p.output.mu.Unlock()
 	return p.output.text.String()
+}
+
+// StopReading lets the pipe of the process's output fill up, until resume is called.
+func (p *Process) StopReading() (resume func()) {
+	p.output.reading.Lock()
+	return sync.OnceFunc(p.output.reading.Unlock)
 }
 
 // Await waits for a condition, and fails at once if the process exits first.

@@ -18,6 +18,8 @@ const (
 	// maxResumes bounds the streams in a row that may end with nothing new.
 	maxResumes    = 100
 	defaultResume = time.Second
+	// trustedLength is the most that is set aside on the word of a Content-Length.
+	trustedLength = 256 << 10
 )
 
 var errCutOff = errors.New("its stream ended before the response")
@@ -104,13 +106,16 @@ func (h *HTTP) follow(ctx context.Context, req *Request, body io.ReadCloser) (mc
 
 // awaitResponse passes over events that are no messages, such as keepalives, as the official clients do.
 func (h *HTTP) awaitResponse(req *Request, body io.ReadCloser, place *mcp.EventPlace) (mcp.Message, error) {
-	events := mcp.NewEventReader(body, int(h.limits.Response))
+	source := &counted{source: body, request: req}
+	events := mcp.NewEventReader(source, int(h.limits.Response))
 	events.EventPlace = *place
 	var lastFault error
 	for {
 		name, data, err := events.NextEvent()
 		*place = events.EventPlace
 		switch {
+		case source.refused != nil:
+			return mcp.Message{}, source.refused
 		case errors.Is(err, mcp.ErrEventTooLarge):
 			return mcp.Message{}, tooLarge(h.limits)
 		case err != nil:
@@ -119,9 +124,6 @@ func (h *HTTP) awaitResponse(req *Request, body io.ReadCloser, place *mcp.EventP
 			return mcp.Message{}, errors.New("it answered as an HTTP+SSE server does")
 		case name != mcp.MessageEvent:
 			continue
-		}
-		if err := req.take(len(data)); err != nil {
-			return mcp.Message{}, err
 		}
 		message, found, fault := h.receive(req, data)
 		if found {
@@ -183,12 +185,27 @@ func (h *HTTP) readBody(response *http.Response, req *Request) ([]byte, error) {
 	if response.ContentLength > limit {
 		return nil, tooLarge(h.limits)
 	}
-	body := bytes.NewBuffer(make([]byte, 0, max(response.ContentLength, 0)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(response.Body, limit+1)); err != nil {
+	body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), trustedLength)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(&counted{source: response.Body, request: req}, limit+1)); err != nil {
 		return nil, err
 	}
 	if int64(body.Len()) > limit {
 		return nil, tooLarge(h.limits)
 	}
-	return body.Bytes(), req.take(body.Len())
+	return body.Bytes(), nil
+}
+
+// counted takes bytes from a request's budget as they arrive, so that replies still on their way count too.
+type counted struct {
+	source  io.Reader
+	request *Request
+	refused error
+}
+
+func (c *counted) Read(p []byte) (int, error) {
+	n, err := c.source.Read(p)
+	if c.refused = c.request.take(n); c.refused != nil {
+		return 0, c.refused
+	}
+	return n, err
 }
