@@ -60,14 +60,23 @@ type Cluster struct {
 // RunCluster serves a tool file from both replicas, each in a folder of its own and with flags added.
 func RunCluster(t testing.TB, toolFile string, flags ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{Redis: redistest.Start(t)}
+	redis := redistest.Start(t)
+	c := RunClusterOn(t, redis.URL, toolFile, flags...)
+	c.Redis = redis
+	return c
+}
+
+// RunClusterOn is RunCluster with a Redis of the test's own.
+func RunClusterOn(t testing.TB, redisURL, toolFile string, flags ...string) *Cluster {
+	t.Helper()
+	c := &Cluster{}
 	address := testtool.FreeAddress(t)
 	c.URL = "http://" + address + "/mcp"
 	toolFile = strings.ReplaceAll(toolFile, OwnURL, c.URL)
 	var endpoints strings.Builder
 	for i := range c.setups {
 		c.setups[i] = Setup{
-			Command: Command{Dir: Files{ToolFile: toolFile}.Write(t), Args: flags, Env: []string{"REDIS_URL=" + c.Redis.URL}},
+			Command: Command{Dir: Files{ToolFile: toolFile}.Write(t), Args: flags, Env: []string{"REDIS_URL=" + redisURL}},
 			Listen:  testtool.FreeAddress(t), Status: testtool.FreeAddress(t),
 		}
 		c.Replicas[i] = c.setups[i].Run(t)

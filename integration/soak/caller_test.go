@@ -28,7 +28,10 @@ const lostAfter = time.Minute
 // caller is one user, of one era, who does one operation at a time and never tries again.
 type caller struct {
 	harness.Client
+	// coder is the same user at the toolset in code mode.
+	coder     harness.Client
 	upstreams *upstreams
+	outage    *outage
 	name      string
 	random    *rand.Rand
 	// count is the id of the current request. Callers use the same ids, so only marks tell their replies apart.
@@ -39,11 +42,13 @@ type caller struct {
 }
 
 func newCaller(t *testing.T, s *soak, index int) *caller {
-	c := &caller{upstreams: s.upstreams, name: fmt.Sprint("caller", index), random: rand.New(rand.NewPCG(1, uint64(index))), done: map[string]int{}}
-	client := s.As(s.upstreams.issuer.Token(harness.Claims{"sub": c.name, "exp": time.Now().Add(*duration + time.Hour).Unix()}))
+	c := &caller{upstreams: s.upstreams, outage: &s.outage, name: fmt.Sprint("caller", index), random: rand.New(rand.NewPCG(1, uint64(index))), done: map[string]int{}}
+	client := s.As(s.upstreams.token(c.name))
 	client.Capabilities = `{"elicitation":{},"extensions":{"io.modelcontextprotocol/tasks":{}}}`
 	client.Transport = &http.Transport{MaxIdleConnsPerHost: 4}
 	c.Client = client.In(t, harness.Eras[index%2])
+	client.URL += "/coding"
+	c.coder = client.In(t, c.Revision)
 	return c
 }
 
@@ -57,24 +62,48 @@ var operations = map[string]func(*caller, context.Context) error{
 	"workflow": func(c *caller, ctx context.Context) error { return c.wrote(c.call(ctx, "workflow", c.signed())) },
 	"approve":  func(c *caller, ctx context.Context) error { return c.wrote(c.call(ctx, "guarded", c.signed())) },
 	"task":     func(c *caller, ctx context.Context) error { return c.wrote(c.call(ctx, "job", c.signed())) },
+	"code":     (*caller).code,
 	"decline":  (*caller).decline,
 	"cancel":   (*caller).cancel,
 	"resource": (*caller).resource,
 	"list":     (*caller).list,
 }
 
+// errNoStore is a refusal, after which nothing may have been written.
+var errNoStore = errors.New("refused for want of the store")
+
+// What the operations may do while Redis is down. The others must pass as ever.
+var (
+	mayBeRefused = []string{"write", "task", "code"}
+	// These pass an answer or a cancellation between the replicas.
+	areLeftOut = []string{"approve", "decline", "cancel"}
+)
+
 func (c *caller) work(running context.Context, t *testing.T) {
 	names := slices.Sorted(maps.Keys(operations))
 	for tick := time.Tick(pace); running.Err() == nil; <-tick {
 		c.count++
-		name := names[c.random.IntN(len(names))]
-		ctx, cancel := context.WithTimeout(t.Context(), lostAfter)
-		if err := operations[name](c, ctx); err != nil {
-			t.Errorf("%s: %s, %s, in %s: %v", time.Now().Format(time.TimeOnly), name, c.mark(), c.Revision, err)
-		} else {
-			c.done[name]++
+		c.do(t, names[c.random.IntN(len(names))])
+	}
+}
+
+func (c *caller) do(t *testing.T, name string) {
+	if slices.Contains(areLeftOut, name) {
+		if !c.outage.TryRLock() {
+			return
 		}
-		cancel()
+		defer c.outage.RUnlock()
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), lostAfter)
+	defer cancel()
+	inOutage := c.outage.watch()
+	switch err := operations[name](c, ctx); {
+	case err == nil:
+		c.done[name]++
+	case errors.Is(err, errNoStore) && inOutage() && slices.Contains(mayBeRefused, name):
+		c.done["refused in the failover"]++
+	default:
+		t.Errorf("%s: %s, %s, in %s: %v", time.Now().Format(time.TimeOnly), name, c.mark(), c.Revision, err)
 	}
 }
 
@@ -92,9 +121,11 @@ func (c *caller) params(tool string) string {
 func (c *caller) call(ctx context.Context, tool, want string) error {
 	reply, err := c.Converse(ctx, c.id(), c.params(tool), `{"action":"accept"}`)
 	if task := reply.Get("result", "taskId"); task != "" {
-		for err == nil && reply.Get("result", "status") == `"working"` {
+		for unknown := false; err == nil && (unknown || reply.Get("result", "status") == `"working"`); {
 			time.Sleep(pace / 2)
+			inOutage := c.outage.watch()
 			reply, err = c.Try(c.NewRequest(ctx, c.id(), mcp.MethodGetTask, `{"taskId":`+task+`}`))
+			unknown = isAboutTheStore(reply) && inOutage()
 		}
 		if result := rawjson.Get(reply.Body, "result", "result"); result != nil {
 			reply.Body = rawjson.Set(reply.Body, result, "result")
@@ -108,6 +139,9 @@ func (c *caller) check(reply harness.Reply, err error, right bool) error {
 	if err != nil {
 		return err
 	}
+	if isAboutTheStore(reply) && reply.Get("id") == c.id() {
+		return fmt.Errorf("%w: %s", errNoStore, reply)
+	}
 	if !right || reply.Get("id") != c.id() || reply.Get("result") == "" {
 		return fmt.Errorf("%s answered %.400s", reply.Header.Get(harness.ReplicaHeader), reply)
 	}
@@ -120,6 +154,12 @@ func (c *caller) wrote(err error) error {
 		c.writes = append(c.writes, c.mark())
 	}
 	return err
+}
+
+func (c *caller) code(ctx context.Context) error {
+	source := fmt.Sprintf(`const mark = %q; return [await tools.read({mark}), await tools.write({mark})].join(" ")`, c.mark())
+	reply, err := c.coder.Try(c.coder.NewRequest(ctx, c.id(), mcp.MethodCallTool, callOf("run_code", fmt.Sprintf(`{"code":%q}`, source))))
+	return c.wrote(c.check(reply, err, !reply.IsError() && reply.Text() == c.signed()+" "+c.signed()))
 }
 
 func (c *caller) decline(ctx context.Context) error {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/attache-mcp/attache/integration/harness"
+	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/mcp"
 )
 
@@ -42,6 +43,8 @@ filters:
         allow if count(numbers.range(1, input.args.size)) > 0
 `
 
+const takesTasks = `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`
+
 // greed is one way for a caller to take all that their limits allow.
 type greed struct {
 	name         string
@@ -62,7 +65,7 @@ func greeds() []greed {
 		{name: "large workflows", atOnce: 60, params: callOf("gather", "{}")},
 		{name: "unread replies", atOnce: 2, params: callOf("large", "{}"), unread: 175},
 		{name: "streams", atOnce: 256, method: mcp.MethodListen, params: `{"notifications":{"toolsListChanged":true}}`},
-		{name: "task results", atOnce: 2, params: callOf("kept", "{}"), capabilities: `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`},
+		{name: "task results", atOnce: 2, params: callOf("kept", "{}"), capabilities: takesTasks},
 		{name: "scripts", atOnce: 128, params: callOf("spin", "{}")},
 		{name: "CEL", atOnce: 128, params: callOf("loop", `{"list":[`+strings.Repeat("1,", 1000)+`1]}`)},
 		{name: "Rego", atOnce: 128, params: callOf("rule", `{"size":1000000000}`)},
@@ -85,15 +88,20 @@ func newGreedyBackend(t *testing.T) *harness.Backend {
 	})
 }
 
+func runForTwo(t *testing.T, backend *harness.Backend, issuer *harness.Issuer) (g *harness.Gateway, greedy, other harness.Client) {
+	g = harness.Run(t, backend.Keys()+greedyFile+"endpoint: {limits: {streams: 256}, auth: "+issuer.Auth()+"}")
+	capMemory(t, g, config.DefaultLimits().Buffers)
+	greedy, other = g.As(issuer.Token(harness.Claims{"sub": "greedy"})), g.As(issuer.Token(harness.Claims{"sub": "other"}))
+	g.Await(t, "the keys are fetched", func() bool { return other.Request(t, mcp.MethodListTools, "").Status == http.StatusOK })
+	return g, greedy, other
+}
+
 // The latencies are logged and not judged, since they belong to the machine.
 func TestOneCallerCannotHurtAnother(t *testing.T) {
-	const mostResident = 1536 * mib
 	backend, issuer := newGreedyBackend(t), harness.NewIssuer(t)
 	for _, greed := range greeds() {
 		t.Run(greed.name, func(t *testing.T) {
-			g := harness.Run(t, backend.Keys()+greedyFile+"endpoint: {limits: {streams: 256}, auth: "+issuer.Auth()+"}")
-			greedy, other := g.As(issuer.Token(harness.Claims{"sub": "greedy"})), g.As(issuer.Token(harness.Claims{"sub": "other"}))
-			g.Await(t, "the keys are fetched", func() bool { return other.Request(t, mcp.MethodListTools, "").Status == http.StatusOK })
+			g, greedy, other := runForTwo(t, backend, issuer)
 			p99(t, other, 0) // this starts the workers
 			idle := p99(t, other, time.Second)
 
@@ -111,15 +119,30 @@ func TestOneCallerCannotHurtAnother(t *testing.T) {
 			}
 			stop()
 			load.Wait()
-
-			attache, envoy := g.PeakResident(t)
-			t.Logf("the other caller's p99 is %s, and %s when idle; at most %d MiB resident in attache, and %d MiB in Envoy",
-				busy.Round(100*time.Microsecond), idle.Round(100*time.Microsecond), attache/mib, envoy/mib)
-			if attache > mostResident {
-				t.Error("that is more than the manual allows attache")
-			}
+			t.Logf("the other caller's p99 is %s, and %s when idle", busy.Round(100*time.Microsecond), idle.Round(100*time.Microsecond))
 		})
 	}
+}
+
+// Log levels alone would take 700,000 requests to fill a share, so task results fill it first.
+func TestOneCallerCannotFillTheStoreWithLogLevels(t *testing.T) {
+	g, greedy, other := runForTwo(t, newGreedyBackend(t), harness.NewIssuer(t))
+	greedy.Capabilities = takesTasks
+	g.Await(t, "a task is refused", func() bool {
+		task := greedy.Call(t, "kept", "")
+		for status := task; status.Get("result", "status") == `"working"`; time.Sleep(pace) {
+			status = greedy.Request(t, mcp.MethodGetTask, `{"taskId":`+task.Get("result", "taskId")+`}`)
+		}
+		return isAboutTheStore(task)
+	})
+	const level = `{"level":"debug"}`
+	if reply := greedy.In(t, harness.Legacy).Request(t, mcp.MethodSetLevel, level); !isAboutTheStore(reply) {
+		t.Errorf("past their share, the greedy caller got %s", reply)
+	}
+	if reply := other.In(t, harness.Legacy).Request(t, mcp.MethodSetLevel, level); reply.Get("result") == "" {
+		t.Errorf("the other caller got %s", reply)
+	}
+	p99(t, other, 0) // this needs a new window of the quota
 }
 
 // repeat makes the request until ctx ends, and waits as it is told to after a refusal.
@@ -134,7 +157,8 @@ func (g greed) repeat(ctx context.Context, client harness.Client, answered *atom
 		response, err := client.RoundTrip(request)
 		answered.Add(1)
 		if err != nil {
-			continue // Envoy has dropped the connection
+			time.Sleep(pace) // Envoy has dropped the connection, or is restarting
+			continue
 		}
 		if g.unread > 0 {
 			g.unread--

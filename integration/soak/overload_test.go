@@ -42,6 +42,7 @@ func newCrowd(t *testing.T, mounts bool) *crowd {
 		root += "mounts: [{file: part.yaml, prefix: a}, {file: other.yaml, prefix: b}]"
 	}
 	c.Gateway = harness.Setup{Files: harness.Files{harness.ToolFile: root, "part.yaml": server, "other.yaml": server}}.Run(t)
+	capMemory(t, c.Gateway, config.DefaultLimits().Buffers)
 	c.Transport = &http.Transport{DisableKeepAlives: true}
 	return c
 }
@@ -86,11 +87,6 @@ func (c *crowd) holding(during func(calls *sync.WaitGroup)) {
 	during(&calls)
 }
 
-func logPeak(t *testing.T, g *harness.Gateway) {
-	attache, envoy := g.PeakResident(t)
-	t.Logf("at most %d MiB resident in attache, and %d MiB in Envoy", attache/mib, envoy/mib)
-}
-
 func TestTwiceTheCallsThatAreAdmitted(t *testing.T) {
 	c, limits := newCrowd(t, false), config.DefaultLimits()
 	c.holding(func(calls *sync.WaitGroup) {
@@ -103,7 +99,6 @@ func TestTwiceTheCallsThatAreAdmitted(t *testing.T) {
 	})
 	c.as(0).Call(t, "hold", "").ExpectText(t, "done")
 	c.ExpectStat(t, float64(limits.Calls), "envoy_http_downstream_rq_xx", "envoy_response_code_class=5", "envoy_http_conn_manager_prefix=attache_ingress")
-	logPeak(t, c.Gateway)
 
 	c.holding(func(calls *sync.WaitGroup) {
 		if got := c.surge(t, calls, "hold", 2*limits.CallsPerCaller, 1, "limit calls_per_caller"); got != limits.CallsPerCaller {
@@ -138,6 +133,7 @@ func TestTwiceTheBytesThatAreAdmitted(t *testing.T) {
 		defer gate.RUnlock()
 	})
 	g := harness.Run(t, backend.Keys()+fmt.Sprintf("tools: {name: hold, http: {url: /, timeout: 5m}}\nendpoint: {limits: {buffers: %d}}", buffers))
+	capMemory(t, g, buffers)
 	params := `{"name":"hold","arguments":{"a":"` + strings.Repeat("x", size) + `"}}`
 	var calls sync.WaitGroup
 	func() {
@@ -164,7 +160,6 @@ func TestTwiceTheBytesThatAreAdmitted(t *testing.T) {
 	if reply := g.Request(t, mcp.MethodCallTool, params); reply.Status != http.StatusOK {
 		t.Errorf("afterwards: %s", reply)
 	}
-	logPeak(t, g)
 }
 
 // A client asks for far more than Envoy may hold, and reads none of it.
@@ -179,6 +174,7 @@ func TestRepliesThatNobodyReads(t *testing.T) {
 						"endpoint: {limits: {buffers: 32MiB, calls: 8, streams: 8}}",
 					"large.txt": strings.Repeat("x", size),
 				}}.Run(t)
+				capMemory(t, g, 32*mib)
 				unread := askWithoutReading(t, g, protocol, asked/size)
 				time.Sleep(2 * time.Second) // Envoy publishes its memory once a second
 				g.Await(t, "Envoy lets go of replies", func() bool { return g.EnvoyHeap(t) < ceiling*3/4 })
@@ -199,7 +195,6 @@ func TestRepliesThatNobodyReads(t *testing.T) {
 					t.Error("no reply was dropped")
 				}
 				t.Logf("of %d replies, %d began and %d of those were dropped", asked/size, len(unread), cut)
-				logPeak(t, g)
 			})
 		}
 	}

@@ -1,13 +1,14 @@
 //go:build soak
 
-// Package soak keeps two replicas under mixed load while they reload and restart, and checks that
-// nothing is lost, repeated, misdelivered or leaked. It then overloads a gateway.
+// Package soak keeps two replicas under mixed load while they reload and restart and Redis fails over,
+// and checks that nothing is lost, repeated, misdelivered or leaked. It then overloads a gateway.
 package soak
 
 import (
 	"context"
 	"flag"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,11 +16,13 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/attache-mcp/attache/integration/harness"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/state/redistest"
 )
 
 var duration = flag.Duration("duration", 10*time.Minute, "how long to keep the load up")
@@ -33,15 +36,24 @@ const (
 
 type soak struct {
 	*harness.Cluster
+	redis     redistest.Replicated
+	outage    outage
 	upstreams *upstreams
 	callers   []*caller
-	reloads   int
+	lastUser  user
+	// replicaURLs outlast a restart.
+	replicaURLs []string
+
+	reloads, signIns int
+	// greedyCalls counts those that ended, one way or another.
+	greedyCalls atomic.Int64
 }
 
-// The restart comes early, so that the same processes run for all of the stretch that is measured.
+// The restarts and the failover come early, so that the same processes run for all of the stretch that is measured.
 func TestSoak(t *testing.T) {
-	s := &soak{upstreams: newUpstreams(t)}
-	s.Cluster = harness.RunCluster(t, s.upstreams.toolFile(0), "--pprof", "--workers", "2")
+	s := &soak{upstreams: newUpstreams(t), redis: redistest.StartSentinel(t)}
+	s.Cluster = harness.RunClusterOn(t, s.redis.URL, s.upstreams.toolFile(0, harness.OwnURL), "--pprof", "--workers", "2")
+	s.replicaURLs = []string{s.Replicas[0].URL, s.Replicas[1].URL}
 	for i := range callers {
 		s.callers = append(s.callers, newCaller(t, s, i))
 	}
@@ -52,19 +64,20 @@ func TestSoak(t *testing.T) {
 			s.Restart(t, replica)
 			s.keepReloading(t, *duration/10)
 		}
+		s.failOver(t)
 	})
 	before, reloadsBefore := s.usage(t), s.reloads
 	s.underLoad(t, func() { s.keepReloading(t, *duration*7/10) })
 	after := s.usage(t)
 
-	done, total := map[string]int{}, 0
+	done := map[string]int{}
 	for _, c := range s.callers {
 		for name, count := range c.done {
 			done[name] += count
-			total += count
 		}
 	}
-	t.Logf("%d operations passed, through %d reloads of each replica and a restart: %v", total, s.reloads, done)
+	t.Logf("through %d reloads of each replica, a restart and a failover: %v", s.reloads, done)
+	t.Logf("%d users signed in, and the greedy caller made %d calls", s.signIns, s.greedyCalls.Load())
 	for name := range operations {
 		if done[name] == 0 {
 			t.Errorf("no %s passed", name)
@@ -88,9 +101,25 @@ func (s *soak) underLoad(t *testing.T, disturb func()) {
 	for _, c := range s.callers {
 		load.Go(func() { c.work(running, t) })
 		load.Go(func() { c.listen(running, t) })
-		time.Sleep(3 * pace) // all at once, on a busy machine, they can keep Redis from answering in time
 	}
+	load.Go(func() { s.keepSigningIn(running, t) })
+	load.Go(func() { s.keepGreedy(running) })
 	disturb()
+}
+
+// keepGreedy sends each replica more endless scripts than one caller may have calls. It goes round the
+// balancer, whose idle connections would count as growth.
+func (s *soak) keepGreedy(running context.Context) {
+	transport, token := &http.Transport{}, s.upstreams.token("greedy")
+	defer transport.CloseIdleConnections()
+	var load sync.WaitGroup
+	defer load.Wait()
+	for _, url := range s.replicaURLs {
+		for range 12 {
+			client := harness.Client{URL: url, Transport: transport}.As(token)
+			load.Go(func() { greed{params: callOf("spin", "{}")}.repeat(running, client, &s.greedyCalls) })
+		}
+	}
 }
 
 func (s *soak) keepReloading(t *testing.T, period time.Duration) {
@@ -98,7 +127,7 @@ func (s *soak) keepReloading(t *testing.T, period time.Duration) {
 		next := time.After(min(reloadEvery, time.Until(end)))
 		s.reloads++
 		for _, replica := range s.Replicas {
-			if !replica.Reload(t, harness.Files{harness.ToolFile: s.upstreams.toolFile(s.reloads)}) {
+			if !replica.Reload(t, harness.Files{harness.ToolFile: s.upstreams.toolFile(s.reloads, s.URL)}) {
 				t.Fatal("a reload was refused")
 			}
 		}
@@ -114,15 +143,15 @@ func (s *soak) usage(t *testing.T) (usage [2]harness.Usage) {
 	return usage
 }
 
-// checkFlat allows for pools of connections and script workers, whose size depends on how many
+// checkFlat allows for pools of connections and workers, whose size depends on how many
 // calls have happened to overlap. In ten minutes, one leak for each reload would go past that.
 func checkFlat(t *testing.T, before, after harness.Usage) {
 	for _, measure := range []struct {
 		name             string
 		growth, expected int
 	}{
-		{"goroutines", after.Goroutines - before.Goroutines, 4 * callers},
-		{"descriptors", after.Descriptors - before.Descriptors, 4 * callers},
+		{"goroutines", after.Goroutines - before.Goroutines, 8 * callers},
+		{"descriptors", after.Descriptors - before.Descriptors, 8 * callers},
 		{"heap", after.Heap - before.Heap, 2 << 20},
 		{"Envoy's descriptors", after.EnvoyDescriptors - before.EnvoyDescriptors, 8 * callers},
 		{"Envoy's heap", after.EnvoyHeap - before.EnvoyHeap, 4 << 20},

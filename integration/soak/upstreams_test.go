@@ -34,6 +34,7 @@ tools:
       - {name: each, for_each: [1, 2, 3], tool: {name: read, arguments: "${args}"}}
       - {name: w, depends_on: [each], http: *write}
     response: {template: "${steps.each.body[2]}"}
+  - {name: spin, static: 0, response: {js: "for (;;);"}}
   - {name: reload_%d, static: 0}
 resources:
   - {name: note, uri: "note://{mark}", http: {url: "/echo/${principal.sub}/${params.mark}"}}
@@ -42,8 +43,11 @@ filters:
   - approval: {tools: [guarded]}
   - policy: {tools: [read], cel: "args.mark.startsWith(principal.sub)"}
 endpoint:
-  auth: %s
-  state: ` + harness.SharedState + `
+  public_url: %s
+  auth: {jwt: {issuer: %q, audience: %q, jwks: "%s/jwks.json"}, sign_in: %s}
+  state: {redis: "${env.REDIS_URL}", key: ` + harness.StateKey + `, timeout: 20s}
+  limits: {calls_per_caller: 8, code_workers: 4}
+  toolsets: {coding: {only: [read, write], discovery: code}}
   audit: {file: audit.ndjson, capture_arguments: true, fail_closed: true}
 mounts:
 `
@@ -51,7 +55,8 @@ mounts:
 var padding = strings.Repeat("-", 100<<10)
 
 type upstreams struct {
-	issuer *harness.Issuer
+	issuer   *harness.Issuer
+	provider *harness.Provider
 	// Reloads move the tools from one API to the other, so that Envoy's egress rules change too.
 	apis   [2]*harness.Backend
 	mounts string
@@ -60,7 +65,7 @@ type upstreams struct {
 }
 
 func newUpstreams(t *testing.T) *upstreams {
-	u := &upstreams{issuer: harness.NewIssuer(t)}
+	u := &upstreams{issuer: harness.NewIssuer(t), provider: harness.NewProvider(t)}
 	for i := range u.apis {
 		u.apis[i] = harness.NewBackend(t, u.serve)
 	}
@@ -71,8 +76,13 @@ func newUpstreams(t *testing.T) *upstreams {
 	return u
 }
 
-func (u *upstreams) toolFile(reload int) string {
-	return u.apis[reload%2].Keys() + fmt.Sprintf(toolFile, reload, u.issuer.Auth()) + u.mounts
+func (u *upstreams) toolFile(reload int, publicURL string) string {
+	return u.apis[reload%2].Keys() +
+		fmt.Sprintf(toolFile, reload, publicURL, u.issuer.URL, harness.Audience, u.issuer.URL, u.provider.SignIn()) + u.mounts
+}
+
+func (u *upstreams) token(sub string) string {
+	return u.issuer.Token(harness.Claims{"sub": sub, "exp": time.Now().Add(*duration + time.Hour).Unix()})
 }
 
 func (u *upstreams) received() []harness.Received {

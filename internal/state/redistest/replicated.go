@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -17,16 +18,21 @@ import (
 type Replicated struct {
 	URL string
 
-	master, replica *Server
+	// sentinel is nil in a cluster.
+	master, replica, sentinel *Server
 }
 
-// StopMaster kills the master, once the replica has what was written before. Redis answers a write
+// StopMaster kills the master, once the replica has every write that was answered. Redis answers a write
 // before it copies it, and copies nothing for up to a second after a replica joins.
 func (r Replicated) StopMaster() {
 	r.master.t.Helper()
+	r.master.await("OK", "client", "pause", time.Hour.Milliseconds(), "write")
 	written := r.master.replicationOffset()
 	testtool.Eventually(r.master.t, "the replica catches up", func() bool { return r.replica.replicationOffset() >= written })
 	r.master.Stop()
+	if r.sentinel != nil { // until now it was patient, so that a busy machine brought about no failover
+		r.sentinel.await("OK", "sentinel", "set", "main", "down-after-milliseconds", 1500)
+	}
 }
 
 func (s *Server) replicationOffset() (offset int64) {
@@ -60,13 +66,13 @@ func StartSentinel(t testing.TB) Replicated {
 	replica := start(t, "--replicaof", host, port)
 	replica.await("master_link_status:up", "info", "replication")
 	file := filepath.Join(t.TempDir(), "sentinel.conf")
-	settings := fmt.Sprintf("sentinel monitor main %s %s 1\nsentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 3000\n", host, port)
+	settings := fmt.Sprintf("sentinel monitor main %s %s 1\nsentinel down-after-milliseconds main 600000\nsentinel failover-timeout main 3000\n", host, port)
 	if err := os.WriteFile(file, []byte(settings), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	sentinel := start(t, file, "--sentinel")
 	sentinel.await("master-link-status:ok", "sentinel", "replicas", "main")
-	return Replicated{fmt.Sprintf("redis+sentinel://%s?addr=%s&master_name=main", testtool.FreeAddress(t), sentinel.address), master, replica}
+	return Replicated{fmt.Sprintf("redis+sentinel://%s?addr=%s&master_name=main", testtool.FreeAddress(t), sentinel.address), master, replica, sentinel}
 }
 
 // StartCluster runs three masters, and a replica of the first, until the test ends.
@@ -94,5 +100,5 @@ func StartCluster(t testing.TB) Replicated {
 		node.await("cluster_state:ok", "cluster", "info")
 		node.await("slave", "cluster", "nodes")
 	}
-	return Replicated{fmt.Sprintf("redis+cluster://%s?addr=%s", master.address, nodes[1].address), master, replica}
+	return Replicated{fmt.Sprintf("redis+cluster://%s?addr=%s", master.address, nodes[1].address), master, replica, nil}
 }
