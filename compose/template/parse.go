@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // part is a stretch of literal text or, where value is set, one placeholder.
@@ -127,24 +128,31 @@ type hop struct {
 	index int
 }
 
-var (
-	pathRoot = regexp.MustCompile(`^[a-z]+`)
-	pathHop  = regexp.MustCompile(`^(?:\.([\pL\pN_-]+)|\[(\d{1,9})\]|\["([^"\\]*)"\]|\['([^'\\]*)'\])`)
-)
+var bracketHop = regexp.MustCompile(`^\[(?:(\d{1,9})|"([^"\\]*)"|'([^'\\]*)')\]`)
+
+// cutName splits text after the letters, digits, underscores and hyphens that it begins with.
+func cutName(text string) (name, rest string) {
+	rest = strings.TrimLeftFunc(text, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) || r == '_' || r == '-' })
+	return text[:len(text)-len(rest)], rest
+}
 
 // parsePath reads source as a plain path, if it is one.
 func parsePath(source string) (root string, path []hop, plain bool) {
-	root = pathRoot.FindString(source)
+	root, rest := cutName(source)
 	if rootNamed(root) == 0 {
 		return "", nil, false
 	}
-	for rest := source[len(root):]; rest != ""; {
-		match := pathHop.FindStringSubmatch(rest)
+	for rest != "" {
+		if key, after := cutName(rest[1:]); rest[0] == '.' && key != "" {
+			path, rest = append(path, hop{key: key, index: -1}), after
+			continue
+		}
+		match := bracketHop.FindStringSubmatch(rest)
 		if match == nil {
 			return "", nil, false
 		}
-		next := hop{key: match[1] + match[3] + match[4], index: -1}
-		if index, err := strconv.Atoi(match[2]); err == nil {
+		next := hop{key: match[2] + match[3], index: -1}
+		if index, err := strconv.Atoi(match[1]); err == nil {
 			next.index = index
 		}
 		path, rest = append(path, next), rest[len(match[0]):]
