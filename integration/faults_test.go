@@ -126,6 +126,25 @@ func (u *faultyUpstream) timesSent(mark string) int {
 	return len(slices.DeleteFunc(u.Received(), func(r harness.Received) bool { return r.URI != mark && !strings.Contains(r.Body, mark) }))
 }
 
+// expectFault has a REST write and a proxied one meet a fault.
+func (u *faultyUpstream) expectFault(t *testing.T, g *harness.Gateway, name string) {
+	fault := upstreamFaults[name]
+	args, tool, proxiedTool := `{"fault":"`+name+`"}`, "post", "far_post"
+	if strings.Contains(fault.rest, "timed out") {
+		tool, proxiedTool = "post_briefly", "brief_post"
+	}
+	g.Call(t, tool, args).ExpectFailure(t, fault.rest)
+	reply := g.Call(t, proxiedTool, args)
+	reply.ExpectFailure(t, fault.proxied)
+	if u.timesSent(args) > 0 && name != "loop" {
+		reply.ExpectFailure(t, "perhaps written")
+	}
+	// A 307 says that nothing was done, and asks for the same request.
+	if rest, proxied := u.timesSent("/rest/"+name), u.timesSent(args); rest > 1 && name != "loop" || proxied > 1 {
+		t.Errorf("the write was sent %d times, and the proxied call %d times", rest, proxied)
+	}
+}
+
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	upstream, redis := &faultyUpstream{}, redistest.Start(t)
@@ -142,23 +161,10 @@ func TestFaults(t *testing.T) {
 	works(t, "brief_post", `{"fault":"none"}`, "well")
 
 	t.Run("upstream", func(t *testing.T) {
-		for name, fault := range upstreamFaults {
+		for name := range upstreamFaults {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				args, tool, proxiedTool := `{"fault":"`+name+`"}`, "post", "far_post"
-				if strings.Contains(fault.rest, "timed out") {
-					tool, proxiedTool = "post_briefly", "brief_post"
-				}
-				g.Call(t, tool, args).ExpectFailure(t, fault.rest)
-				reply := g.Call(t, proxiedTool, args)
-				reply.ExpectFailure(t, fault.proxied)
-				if upstream.timesSent(args) > 0 && name != "loop" {
-					reply.ExpectFailure(t, "perhaps written")
-				}
-				// A 307 says that nothing was done, and asks for the same request.
-				if rest, proxied := upstream.timesSent("/rest/"+name), upstream.timesSent(args); rest > 1 && name != "loop" || proxied > 1 {
-					t.Errorf("the write was sent %d times, and the proxied call %d times", rest, proxied)
-				}
+				upstream.expectFault(t, g, name)
 			})
 		}
 	})

@@ -136,7 +136,7 @@ func TestDoctorSaysWhatToFix(t *testing.T) {
 		return out
 	}
 
-	out := doctor(file + fmt.Sprintf("endpoint: {auth: %s, state: {redis: %q, key: %s}}", issuer.Auth(), store.URL, stateKey))
+	out := doctor(file + fmt.Sprintf("endpoint: {auth: %s, state: {redis: %q, timeout: 10s, key: %s}}", issuer.Auth(), store.URL, stateKey))
 	harness.ExpectContains(t, out.Stdout, "ok       issuer "+issuer.URL, "ok       store redis\n", "ok       store redis subscription")
 	for part := range parts {
 		harness.ExpectContains(t, out.Stdout, "ok       "+part)

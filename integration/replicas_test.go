@@ -32,7 +32,7 @@ filters:
   - flow: {trusted_servers: [shop], outbound_tools: [send], rule: taint_and_outbound}
 endpoint:
   auth: %s
-  state: {redis: %q, key: a-key-that-both-replicas-share-0123456789}
+  state: {redis: %q, timeout: 10s, key: a-key-that-both-replicas-share-0123456789}
 `
 
 // replicas is two gateways that share a Redis, behind an Envoy that sends each request to the

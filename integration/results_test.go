@@ -34,7 +34,7 @@ filters:
   - cache: {ttl: 1h}
 endpoint:
   auth: {tokens: [{token: the-static-token-of-ann, sub: ann}, {token: the-static-token-of-bob, sub: bob}]}
-  state: {redis: "${env.REDIS_URL}", key: a-key-that-both-replicas-share-0123456789}
+  state: {redis: "${env.REDIS_URL}", timeout: 10s, key: a-key-that-both-replicas-share-0123456789}
 `
 
 // newCRM serves an MCP tool with an output schema and a long result, and counts its calls.

@@ -653,7 +653,7 @@ func (r *signInRig) newKey(t *testing.T) {
 func TestSignInOnTwoReplicas(t *testing.T) {
 	t.Parallel()
 	r := newSignInRig(t)
-	cluster := harness.RunCluster(t, r.file(t, strings.Replace(harness.SharedState, "{", "{timeout: 10s, ", 1)))
+	cluster := harness.RunCluster(t, r.file(t, harness.SharedState))
 	client, browser := cluster.Register(t, "Editor"), harness.NewBrowser(t, "ana")
 
 	var racing sync.WaitGroup

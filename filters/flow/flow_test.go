@@ -96,7 +96,8 @@ mounts: [{file: shop.yaml}]`, "shop.yaml", filtertest.Shop)
 func TestLabelsCountAgainstTheirCallersShareOfTheStore(t *testing.T) {
 	store, value := state.NewMemory(), make([]byte, 1<<20)
 	own := state.OwnedBy(store, filtertest.Caller("ann").ID())
-	for i := 0; own.Set(t.Context(), fmt.Sprint(i), value, time.Hour) == nil; i++ {
+	for i, full := 0, false; !full; i++ {
+		full = own.Set(t.Context(), fmt.Sprint(i), value, time.Hour) != nil
 	}
 	filtertest.Serve(t, store, filtertest.ShopWith(`flow: {per: session, sensitive_tools: crm_find, outbound_tools: refund}`)).Expect(
 		filtertest.Step{"ann/1", "call crm_find", stopped}, filtertest.Step{"bob/1", "call crm_find", "a customer"})

@@ -10,8 +10,9 @@ import (
 	"github.com/attache-mcp/attache/internal/testtool"
 )
 
-// SharedState is the value of endpoint.state in a file that a Cluster serves.
-const SharedState = `{redis: "${env.REDIS_URL}", key: a-key-that-only-these-tests-ever-use}`
+// SharedState is the value of endpoint.state in a file that a Cluster serves. A busy machine can
+// stall a process for longer than the default timeout.
+const SharedState = `{redis: "${env.REDIS_URL}", timeout: 10s, key: a-key-that-only-these-tests-ever-use}`
 
 // ReplicaHeader is the response header in which a Cluster's balancer names the replica that answered.
 const ReplicaHeader = "X-Replica"

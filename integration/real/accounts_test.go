@@ -77,7 +77,7 @@ func TestAccounts(t *testing.T) {
 	gateway.Stop()
 
 	// Gitea lets a client without a secret come back to any port of loopback.
-	cluster := harness.RunCluster(t, file(strings.Replace(harness.SharedState, "{", "{timeout: 10s, ", 1), "http://127.0.0.1", false))
+	cluster := harness.RunCluster(t, file(harness.SharedState, "http://127.0.0.1", false))
 	useOwnAccounts(t, gitea, users, cluster.Client, func() {
 		cluster.Restart(t, 0)
 		cluster.Restart(t, 1)

@@ -88,7 +88,7 @@ func TestSignIn(t *testing.T) {
 	})
 	t.Run("two replicas with Redis", func(t *testing.T) {
 		t.Parallel()
-		cluster := harness.RunCluster(t, signInFile(t, r, strings.Replace(harness.SharedState, "{", "{timeout: 10s, ", 1)))
+		cluster := harness.RunCluster(t, signInFile(t, r, harness.SharedState))
 		signInAndLeave(t, r, "ben", cluster.Client, func() {
 			cluster.Restart(t, 0)
 			cluster.Restart(t, 1)

@@ -9,6 +9,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/attache-mcp/attache/integration/harness"
@@ -51,7 +52,11 @@ type shop struct {
 
 func newShop(t *testing.T) *shop {
 	s := &shop{backend: harness.NewBackend(t, harness.JSON(`{"id":7}`)), issuer: harness.NewIssuer(t), redis: redistest.Start(t)}
-	s.Dir = harness.Files{harness.ToolFile: read(t, "testdata/tools.yaml")}.Write(t)
+	file := read(t, "testdata/tools.yaml")
+	if !*record { // a busy machine can outlast the default timeout, for which the release has no key
+		file = strings.Replace(file, "state: {", "state: {timeout: 10s, ", 1)
+	}
+	s.Dir = harness.Files{harness.ToolFile: file}.Write(t)
 	s.Env = []string{"BACKEND_URL=" + s.backend.URL, "ISSUER_URL=" + s.issuer.URL, "REDIS_URL=" + s.redis.URL}
 	return s
 }

@@ -82,5 +82,5 @@ func (c *Checker) forwardProxy(e *Egress) {
 		}
 	}
 	// A proxy's error page may quote the request's headers.
-	c.loader.addSecret(nil, strings.TrimPrefix(proxy.Authorization, "Basic "), "${egress.proxy}")
+	c.addSecret(nil, strings.TrimPrefix(proxy.Authorization, "Basic "), "${egress.proxy}")
 }

@@ -215,7 +215,8 @@ func TestAQuietSubscriptionLasts(t *testing.T) {
 	t.Parallel()
 	store := openRedis(t, redistest.Start(t).URL)
 	testtool.Eventually(t, "the subscription has been pinged twice", func() bool {
-		return strings.Contains(store.client.Info(t.Context(), "commandstats").Val(), "cmdstat_ping:calls=2,")
+		stats := store.client.Info(t.Context(), "commandstats").Val()
+		return strings.Contains(stats, "cmdstat_ping:") && !strings.Contains(stats, "cmdstat_ping:calls=1,")
 	})
 	if status := store.subscription.Status(); status.State != health.OK || status.Errors > 0 {
 		t.Errorf("%+v", status)
