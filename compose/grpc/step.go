@@ -68,7 +68,7 @@ func (s *Step) Compile(ctx context.Context, planner *steps.Planner, scope templa
 	env := planner.Env
 	found, err := s.target(env.Server)
 	if err == nil && found.tool != "" {
-		return mountedCall{s.asToolStep(found).Compile(ctx, planner, scope), s.Method.Value}
+		return mountedCall{s.asToolStep(found).CompileCall(planner, scope), s.Method.Value}
 	}
 	action := &stepAction{name: s.Method.Value, method: found.method, message: template.CompileJSON(env, scope, s.Message)}
 	if err != nil {

@@ -94,10 +94,10 @@ type wantedKey struct{}
 
 // mountedCall calls a method of a mounted server, as its tool.
 type mountedCall struct {
-	steps.Action
+	steps.Grouper
 	method string
 }
 
 func (c mountedCall) Do(ctx context.Context, in steps.Input, out *steps.Outcome) error {
-	return c.Action.Do(context.WithValue(ctx, wantedKey{}, c.method), in, out)
+	return c.Grouper.Do(context.WithValue(ctx, wantedKey{}, c.method), in, out)
 }

@@ -38,6 +38,7 @@ type Input struct {
 
 // Grouper is an Action that calls a tool.
 type Grouper interface {
+	Action
 	// Group returns the calls that a step's elements will make, for the workflow's request.
 	Group(workflow *compose.Request, step string, elements []Input) *compose.Group
 }

@@ -195,6 +195,19 @@ func TestAForEachAsksOnce(t *testing.T) {
 	}
 }
 
+func TestAForEachOverAMountedGRPCMethodAsksOnce(t *testing.T) {
+	t.Parallel()
+	const proto = `syntax = "proto3"; package shop; service Orders { rpc Cancel(Order) returns (Order); } message Order { string id = 1; }`
+	d := serve(t, nil, `
+tools: [{name: each, steps: [{name: s, for_each: "${args.all}", grpc: {method: shop.Orders/Cancel, message: {id: "${item}"}}}]}]
+mounts:
+  - egress: {hosts: [api.test]}
+    grpc: {url: "https://api.test", protos: [shop.proto]}
+    filters: [approval: {message: "Cancel ${args.id}?"}]
+`+filtertest.Endpoint, "shop.proto", proto)
+	(&filtertest.Rounds{Served: d.Served}).Round(`call each {"all":["a","b"]}`, "", "asks: One answer for all 2 calls:\nCancel a?\nCancel b?")
+}
+
 func TestTheSameCallGoesOnWhereItStopped(t *testing.T) {
 	t.Parallel()
 	d := serveWorkflows(t, byAdmin)

@@ -38,6 +38,11 @@ func (*Settings) BodyOnly() bool { return true }
 
 // Compile implements steps.Settings.
 func (s *Settings) Compile(_ context.Context, planner *steps.Planner, scope template.Scope) steps.Action {
+	return s.CompileCall(planner, scope)
+}
+
+// CompileCall is Compile, for another kind of step that calls a tool.
+func (s *Settings) CompileCall(planner *steps.Planner, scope template.Scope) steps.Grouper {
 	if args := s.Arguments; args.IsSet() && args.Kind != config.Object && (args.Kind != config.String || !strings.HasPrefix(args.Text, "${")) {
 		planner.Env.Problems.Errorf(args.Pos, "arguments: expected a map, or a placeholder that gives one")
 	}
