@@ -135,7 +135,7 @@ func (w *webhook) judgeChanged(ctx context.Context, u *compose.Use) error {
 		return nil
 	}
 	args, err := w.ask(ctx, u)
-	if err == nil && args != nil && !sameJSON(args, u.Request.Secrets.HideJSON(u.Args)) {
+	if err == nil && args != nil && !sameJSON(withSecrets(args, u.Args, &u.Request.Secrets), u.Args) {
 		return errors.New("it would change arguments that a later filter wrote; list it after that filter")
 	}
 	return err

@@ -98,6 +98,14 @@ func TestARewriteKeepsSecrets(t *testing.T) {
 	}
 }
 
+func TestARewriteMayAddASecretBeforeALaterFilter(t *testing.T) {
+	t.Parallel()
+	addKey := answering(`{allow: true}`, `, rewrite: {amount: "${args.amount}", key: "${file:key}"}`)
+	const double = `hook: {event: before_call, js: "({arguments: {...ctx.args, amount: 2 * ctx.args.amount}})"}`
+	s := filtertest.Serve(t, nil, filtertest.ShopWith(addKey, double), "key", "the-value")
+	s.Expect(filtertest.Step{"ann", `call refund {"amount":1}`, `{"amount":2,"key":"the-value"}`})
+}
+
 func TestLoadProblems(t *testing.T) {
 	t.Parallel()
 	for file, want := range map[string]string{
