@@ -19,8 +19,8 @@ import (
 const (
 	// Timeout bounds one request to an issuer.
 	Timeout = 5 * time.Second
-
-	maxDocument = 1 << 20
+	// MaxDocument bounds one of its answers, in bytes.
+	MaxDocument = 1 << 20
 )
 
 // DiscoverKeys returns the URL of an issuer's key set, from its OpenID configuration or else its
@@ -34,7 +34,7 @@ func DiscoverKeys(ctx context.Context, transport http.RoundTripper, issuer strin
 		Issuer string `json:"issuer"`
 		Keys   string `json:"jwks_uri"`
 	}
-	transport = outbound.Decompressing(transport) // which CheckKeys must not, since Envoy reads keys as they come
+	transport = outbound.Decompressing(transport, MaxDocument) // which CheckKeys must not, since Envoy reads keys as they come
 	err = get(ctx, transport, base.String()+"/.well-known/openid-configuration", &metadata)
 	if _, answered := errors.AsType[answerError](err); answered {
 		if get(ctx, transport, base.Scheme+"://"+base.Host+"/.well-known/oauth-authorization-server"+base.EscapedPath(), &metadata) == nil {
@@ -98,7 +98,7 @@ func get(ctx context.Context, transport http.RoundTripper, address string, docum
 	if response.StatusCode != http.StatusOK {
 		return answerError(fmt.Sprintf("it answered HTTP %d", response.StatusCode))
 	}
-	if json.UnmarshalRead(io.LimitReader(response.Body, maxDocument), document) != nil {
+	if json.UnmarshalRead(io.LimitReader(response.Body, MaxDocument), document) != nil {
 		return answerError("its answer is not a JSON document of that kind, of up to 1MiB")
 	}
 	return nil

@@ -40,7 +40,7 @@ func TestDiscoverKeys(t *testing.T) {
 		"no keys":             {site{openID: metadata(issuer, "")}, "no jwks_uri"},
 		"keys in a file":      {site{openID: metadata(issuer, "file://host/keys")}, "no jwks_uri"},
 		"keys in plain http":  {site{openID: metadata(issuer, "http://id.example.com/keys")}, "plain http"},
-		"an endless document": {site{openID: strings.Repeat(" ", maxDocument) + metadata(issuer, keys)}, "up to 1MiB"},
+		"an endless document": {site{openID: strings.Repeat(" ", MaxDocument) + metadata(issuer, keys)}, "up to 1MiB"},
 	} {
 		if got, err := DiscoverKeys(t.Context(), test.site, issuer); !strings.Contains(fmt.Sprint(got, err), test.want) || (err == nil) != (test.want == keys) {
 			t.Errorf("%s: %q, %v", name, got, err)

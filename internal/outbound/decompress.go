@@ -48,15 +48,21 @@ func Decompress(response *http.Response) {
 	response.ContentLength = -1
 }
 
-// Decompressing returns a transport that applies Decompress to each of next's responses.
-func Decompressing(next http.RoundTripper) http.RoundTripper { return decompressing{next} }
+// Decompressing returns a transport that applies Decompress to each of next's responses. Reading one fails past limit bytes.
+func Decompressing(next http.RoundTripper, limit int64) http.RoundTripper {
+	return decompressing{next, limit}
+}
 
-type decompressing struct{ next http.RoundTripper }
+type decompressing struct {
+	next  http.RoundTripper
+	limit int64
+}
 
 func (d decompressing) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := d.next.RoundTrip(request)
 	if err == nil {
 		Decompress(response)
+		response.Body = http.MaxBytesReader(nil, response.Body, d.limit)
 	}
 	return response, err
 }

@@ -3,6 +3,7 @@ package signin
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/attache-mcp/attache/compose/composetest"
@@ -20,5 +21,16 @@ func TestCompressedDocumentsAreRead(t *testing.T) {
 	settings := &config.SignIn{Issuer: config.Text{Value: "https://id.test"}}
 	if _, err := newProvider(settings, "", func(*config.Server) http.RoundTripper { return upstream }).discover(t.Context()); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAProvidersAnswerIsBoundedOnceDecompressed(t *testing.T) {
+	upstream := &composetest.Upstream{Handler: composetest.Gzipped(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"issuer": "https://id.test"%s}`, strings.Repeat(" ", 2<<20))
+	})}
+	settings := &config.SignIn{Issuer: config.Text{Value: "https://id.test"}}
+	_, err := newProvider(settings, "", func(*config.Server) http.RoundTripper { return upstream }).discover(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "too large") {
+		t.Errorf("got %v", err)
 	}
 }

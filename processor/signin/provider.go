@@ -73,7 +73,8 @@ func newProvider(settings *config.SignIn, redirectURI string, transport func(*co
 // ProviderTransport reaches the issuer's own host under its rules, and any other that its metadata names under the public ones.
 func ProviderTransport(settings *config.SignIn, transport func(*config.Server) http.RoundTripper) http.RoundTripper {
 	address, _ := url.Parse(settings.Issuer.Value) // checked at load
-	return outbound.Decompressing(providerTransport{address, transport(settings.ProviderServer()), transport(settings.PublicServer())})
+	both := providerTransport{address, transport(settings.ProviderServer()), transport(settings.PublicServer())}
+	return outbound.Decompressing(both, issuer.MaxDocument) // the library reads all that it is sent
 }
 
 type providerTransport struct {
