@@ -19,7 +19,7 @@ var understood = map[reflect.Type][]string{
 		"name", "version", "instructions", "status", "ttl", "timeout", "scopes", "scope", "egress", "tools", "resources", "prompts",
 		"mounts", "filters", "extensions", "endpoint", "strict_arguments",
 	},
-	reflect.TypeFor[config.Mount]():    {"file", "prefix", "separator", "prefix_when", "uri_format", "scope", "only", "except", "override"},
+	reflect.TypeFor[config.Mount]():    {"file", "prefix", "separator", "prefix_when", "uri_format", "scope", "only", "except", "override", "hide_secrets"},
 	reflect.TypeFor[config.Override](): {"name", "title", "description", "annotations", "scope", "arguments"},
 	reflect.TypeFor[config.Egress]():   {"hosts", "allow_private", "tls", "connect_to", "requests"},
 }
@@ -83,6 +83,9 @@ func (s *side) settings() []fact {
 		}
 		for _, mount := range server.Mounts {
 			facts = append(facts, otherKeys(s.label(mount.Server), "", mount)...)
+			if mount.HideSecrets.Value == config.HideInside {
+				facts = append(facts, newFact(s.label(mount.Server), "hide_secrets: inside", permits))
+			}
 			for _, override := range mount.Override {
 				facts = append(facts, otherKeys(s.label(mount.Server), "override."+override.Key.Value+".", override.Value)...)
 			}

@@ -152,6 +152,11 @@ func TestCompare(t *testing.T) {
 			jwt + twoOf + "filters: [approval: {by: {role: lead}}]", strings.Replace(jwt, "sub: ci", "sub: ci, claims: {role: lead}", 1) + twoOf + "filters: [approval: {by: {role: lead}}]",
 			"! this file: a change to the static token of ci may open what no list shows", "access",
 		},
+		"secrets that are hidden in fewer calls": {
+			"mounts: {prefix: b, hide_secrets: everywhere}", "mounts: {prefix: b, hide_secrets: inside}", "! b: hide_secrets: inside added", "access",
+		},
+		"a mount goes with its secrets": {"mounts: {prefix: b, hide_secrets: inside}", "name: empty", "b: hide_secrets: inside removed", ""},
+
 		"a console":        {signIn(""), console("{}"), "! this file: endpoint.console added", "access"},
 		"no more console":  {console("{}"), signIn(""), "this file: endpoint.console removed", ""},
 		"a first operator": {console("{}"), console("{operators: {sub: olu}}"), "! this file: endpoint.console changed", "access"},
