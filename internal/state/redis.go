@@ -61,12 +61,12 @@ type Redis struct {
 func NewRedis(url string, settings Options) (*Redis, error) {
 	silenceLibrary()
 	timeout := cmp.Or(settings.Timeout, defaultRedisTimeout)
-	client, err := newRedisClient(url, timeout)
+	newClient, err := parseRedisURL(url, timeout)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Redis{client: client, timeout: timeout, stop: stop}
+	r := &Redis{client: newClient(), timeout: timeout, stop: stop}
 	r.commands = settings.Health.Add(health.Store, "redis", nil)
 	r.subscription = settings.Health.Add(health.Store, "redis subscription", nil)
 

@@ -54,9 +54,11 @@ func TestARefusedURLIsNotQuoted(t *testing.T) {
 		"redis+sentinel://:hunter2@127.0.0.1:1":                                 "master_name",
 		"redis+sentinel://:hunter2@127.0.0.1:1?master_name=a&replica_only=true": "no replica",
 		"redis+cluster://:hunter2@127.0.0.1:1?read_only=true":                   "no replica",
+		"redis+sentinel://127.0.0.1:1,127.0.0.1:2?master_name=a":                "?addr=two",
+		"redis+cluster://127.0.0.1:1,127.0.0.1:2":                               "?addr=two",
 		"redis+cluster://127.0.0.1:1?addr=hunter2":                              "redis+cluster://one",
 	} {
-		if _, err := newRedisClient(url, time.Second); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if err := CheckRedisURL(url); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", url, err)
 		}
 	}

@@ -131,6 +131,7 @@ func (c *Compiler) with(ctx context.Context, tree *config.Tree, problems *config
 func Check(ctx context.Context, path string) (*config.Tree, *config.Problems) {
 	tree, problems := Parse(path, true)
 	envoy.Check(tree, envoy.Newest, problems)
+	checkRedisURL(tree, problems)
 	// The only error is one that problems holds.
 	_ = Offline(ctx, tree, problems, nil, func(loaded *Loaded) error {
 		quirks.Check(loaded.Snapshot, tree.Root.Pos, problems)

@@ -23,6 +23,17 @@ func openStore(settings config.State, registry *health.Registry) (state.Store, e
 	return memory, nil
 }
 
+// checkRedisURL reports a URL that openStore would refuse.
+func checkRedisURL(tree *config.Tree, problems *config.Problems) {
+	url := tree.Endpoint.State.Redis
+	if !url.IsSet() || tree.Unresolved(url.Value) || problems.Failed() { // the loader may have refused it already
+		return
+	}
+	if err := state.CheckRedisURL(url.Value); err != nil {
+		problems.Errorf(url.Pos, "redis: %v", err)
+	}
+}
+
 // checkSameStore reports each setting of the store that a reload would change.
 func checkSameStore(served config.State, next *config.Endpoint, problems *config.Problems) {
 	for _, setting := range []struct {
