@@ -135,7 +135,8 @@ func (g *gateway) serve(ctx context.Context, listener net.Listener, mutualTLS *t
 	defer func() { err = errors.Join(err, g.close()) }()
 	var loaded *Loaded
 	if err = g.start(ctx, tree, problems); err == nil {
-		loaded, err = g.compiler.Compile(ctx, tree, problems)
+		// A reload is not packed, since the calls that are served meanwhile would pay for it.
+		heap.Pack(func() { loaded, err = g.compiler.Compile(ctx, tree, problems) })
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:

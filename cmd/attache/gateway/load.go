@@ -19,7 +19,6 @@ import (
 	"github.com/attache-mcp/attache/envoy"
 	"github.com/attache-mcp/attache/filters"
 	"github.com/attache-mcp/attache/internal/config"
-	"github.com/attache-mcp/attache/internal/heap"
 	"github.com/attache-mcp/attache/internal/lease"
 	"github.com/attache-mcp/attache/internal/state"
 )
@@ -98,8 +97,7 @@ func (c *Compiler) Compile(ctx context.Context, tree *config.Tree, problems *con
 	if c.console != nil && tree.Endpoint.HasConsole() {
 		c.console.Prepare(&options)
 	}
-	loaded := &Loaded{Tree: tree, Problems: problems, Options: options}
-	heap.Pack(func() { loaded.Snapshot = build.Snapshot(ctx, options) })
+	loaded := &Loaded{Snapshot: build.Snapshot(ctx, options), Tree: tree, Problems: problems, Options: options}
 	audit.Attach(options.EnvOf(tree.Root), loaded.Snapshot)
 	if problems.Failed() {
 		_ = loaded.Close() // nothing has run on it, and the problems are what matters
