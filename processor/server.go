@@ -135,8 +135,9 @@ func (s *service) Process(stream extprocv3.ExternalProcessor_ProcessServer) (err
 		s.log.Error("Envoy's ext_proc filter is not set up for attache", zap.Error(err))
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}
-	w := &wire{stream: stream, bodyEnded: first.GetRequestHeaders().GetEndOfStream()}
-	s.handler.Serve(stream.Context(), readHead(stream.Context(), first), w)
+	head := readHead(stream.Context(), first)
+	w := &wire{stream: stream, hasClaims: head.Claims != nil, bodyEnded: first.GetRequestHeaders().GetEndOfStream()}
+	s.handler.Serve(stream.Context(), head, w)
 	if !w.answered.Load() {
 		return status.Error(codes.Aborted, "the request was not answered")
 	}

@@ -167,9 +167,14 @@ func TestBodyAndReply(t *testing.T) {
 		"YWI=": {headers(false), body("a", false), body("b", true), body("b", true)},
 		"YQ==": {headers(false), body("a", false), request(`{"requestTrailers":{}}`)},
 	} {
-		expect(t, send(t.Context(), client, messages...), `{"dynamicMetadata":{"attache":{"tool":"echo"}},"immediateResponse":{
-			"status":{"code":202},"details":"attache","body":"`+want+`",
-			"headers":{"setHeaders":[{"header":{"key":"a","rawValue":"Yg=="},"appendAction":"OVERWRITE_IF_EXISTS_OR_ADD"}]}}}`)
+		for _, told := range []string{`{}`, `{"metadataContext":{"filterMetadata":{"envoy.filters.http.jwt_authn":{"payload":{"sub":"ada"}}}}}`} {
+			for _, message := range messages {
+				message.MetadataContext = request(told).GetMetadataContext()
+			}
+			expect(t, send(t.Context(), client, messages...), `{"dynamicMetadata":{"attache":{"tool":"echo"}},"immediateResponse":{
+				"status":{"code":202},"details":"attache","body":"`+want+`",
+				"headers":{"setHeaders":[{"header":{"key":"a","rawValue":"Yg=="},"appendAction":"OVERWRITE_IF_EXISTS_OR_ADD"}]}}}`)
+		}
 	}
 }
 

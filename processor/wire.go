@@ -8,6 +8,9 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -19,6 +22,7 @@ import (
 // is withheld, Envoy streams the body and accepts a local reply of either kind.
 type wire struct {
 	stream    extprocv3.ExternalProcessor_ProcessServer
+	hasClaims bool
 	bodyEnded bool
 	answered  atomic.Bool
 }
@@ -28,7 +32,7 @@ func (w *wire) Read() (chunk []byte, last bool, err error) {
 	if w.bodyEnded {
 		return nil, true, nil
 	}
-	message, err := w.stream.Recv()
+	message, err := w.receive()
 	if err != nil {
 		return nil, false, err
 	}
@@ -42,6 +46,31 @@ func (w *wire) Read() (chunk []byte, last bool, err error) {
 		return nil, false, errors.New("expected the request's body")
 	}
 	return chunk, w.bodyEnded, nil
+}
+
+var metadataField = new(extprocv3.ProcessingRequest).ProtoReflect().Descriptor().Fields().ByName("metadata_context").Number()
+
+// receive returns the next message. It skips a token's claims, which Envoy repeats with every chunk
+// of the body and which cost more to decode than all the rest.
+func (w *wire) receive() (*extprocv3.ProcessingRequest, error) {
+	if !w.hasClaims {
+		return w.stream.Recv()
+	}
+	var undecoded emptypb.Empty
+	if err := w.stream.RecvMsg(&undecoded); err != nil {
+		return nil, err
+	}
+	message := &extprocv3.ProcessingRequest{}
+	for rest := undecoded.ProtoReflect().GetUnknown(); len(rest) > 0; {
+		number, _, size := protowire.ConsumeField(rest) // RecvMsg has checked that the fields are whole
+		if number != metadataField {
+			if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(rest[:size], message); err != nil {
+				return nil, err
+			}
+		}
+		rest = rest[size:]
+	}
+	return message, nil
 }
 
 func (w *wire) Reply(status int, header []transport.Field, body []byte, stats []transport.Field) error {
