@@ -31,6 +31,7 @@ func weigh(t *testing.T, file string) (allocated, kept int) {
 	return allocated, kept
 }
 
+// The bounds on what is allocated are for -race, under which pools lose buffers and it is up to three times as much.
 func TestWhatOneMoreToolOrUpstreamCosts(t *testing.T) {
 	const count = 500
 	tools := func(keyword string) string {
@@ -50,10 +51,10 @@ func TestWhatOneMoreToolOrUpstreamCosts(t *testing.T) {
 		name, file      string
 		allocated, kept int
 	}{
-		{"a tool", tools("additionalProperties: false"), 25_000, 3700},
-		{"a tool whose schema must be compiled to be checked", tools("not: {required: [other]}"), 70_000, 3700},
-		{"a tool behind a filter", tools("") + "\nfilters: [quota: {max: 1, per: 1m}]", 25_000, 3700},
-		{"an upstream", "mounts:" + numbered(count, "\n  - {prefix: u%[1]d, egress: {hosts: [api.test]}, upstream: {url: 'http://api.test/%[2]d'}}"), 35_000, 12_000},
+		{"a tool", tools("additionalProperties: false"), 85_000, 3700},
+		{"a tool whose schema must be compiled to be checked", tools("not: {required: [other]}"), 130_000, 3700},
+		{"a tool behind a filter", tools("") + "\nfilters: [quota: {max: 1, per: 1m}]", 85_000, 3700},
+		{"an upstream", "mounts:" + numbered(count, "\n  - {prefix: u%[1]d, egress: {hosts: [api.test]}, upstream: {url: 'http://api.test/%[2]d'}}"), 65_000, 12_000},
 	} {
 		weigh(t, test.file) // what is set up once
 		allocated, kept := weigh(t, test.file)
