@@ -11,9 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/seal"
@@ -85,9 +82,6 @@ func (s *Store) all() state.Index {
 func (s *Store) ofCaller(list string, caller *compose.Caller) state.Index {
 	return state.Index{Store: s.state, Key: prefix + list + "-of:" + caller.ID(), Limit: maxPerCaller, TTL: longest}
 }
-
-// AnyJSON lets what is encoded hold whatever JSON a caller or an issuer sent.
-var AnyJSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 func (s *Store) seal(key string, value any, expires time.Time) ([]byte, error) {
 	sealed, err := s.keys.SealJSON(value, expires, key)

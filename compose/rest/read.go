@@ -22,9 +22,6 @@ import (
 const (
 	// firstBuffer is where a body of unknown length starts.
 	firstBuffer = 2 << 10
-	// trustedLength is how much is allocated on the word of a Content-Length, before any byte has
-	// arrived and been counted.
-	trustedLength = 256 << 10
 )
 
 func readBody(response *http.Response, budget *compose.Budget) (Body, error) {
@@ -46,7 +43,7 @@ func readAll(buffer []byte, response *http.Response, budget *compose.Budget) ([]
 	}
 	size := int64(firstBuffer)
 	if response.ContentLength >= 0 {
-		size = min(response.ContentLength, trustedLength) + 1 // one more, to read the end without growing
+		size = min(response.ContentLength, outbound.TrustedLength) + 1 // one more, to read the end without growing
 	}
 	data := slices.Grow(buffer[:0], int(size))
 	for {

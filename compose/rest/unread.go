@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/attache-mcp/attache/compose"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 // scratch holds the buffers that unread bodies arrive in, which nothing refers to once they are quoted.
@@ -19,7 +20,7 @@ func readAsText(response *http.Response, budget *compose.Budget) (Body, error) {
 	if err != nil {
 		return Body{}, err
 	}
-	if cap(data) <= trustedLength {
+	if cap(data) <= outbound.TrustedLength {
 		*buffer = data
 	}
 	return unreadBody(data, response.Header.Get("Content-Type")), nil

@@ -19,6 +19,7 @@ import (
 	"github.com/attache-mcp/attache/filters/rule"
 	"github.com/attache-mcp/attache/internal/config"
 	"github.com/attache-mcp/attache/internal/rawjson"
+	"github.com/attache-mcp/attache/internal/seal"
 )
 
 const notApproved = "the call was not approved"
@@ -109,7 +110,7 @@ func (a *approval) obtain(ctx context.Context, q *question) error {
 	now := digest(q.calls...)
 	if noted := q.request.Recall(a.ID); noted == nil {
 		q.note = note{Key: "approval-" + rand.Text(), Digest: now, Asked: time.Now()}
-	} else if json.Unmarshal(noted, &q.note, approvals.AnyJSON) != nil || !bytes.Equal(q.Digest, now) {
+	} else if json.Unmarshal(noted, &q.note, seal.AnyJSON) != nil || !bytes.Equal(q.Digest, now) {
 		q.note = note{}
 		return rule.Violatef("the arguments are not the ones that were put for approval")
 	}
@@ -118,7 +119,7 @@ func (a *approval) obtain(ctx context.Context, q *question) error {
 	}
 	err := a.ask(ctx, q)
 	q.Approved = err == nil
-	noted, _ := json.Marshal(q.note, approvals.AnyJSON) // every part is valid
+	noted, _ := json.Marshal(q.note, seal.AnyJSON) // every part is valid
 	q.request.Remember(a.ID, noted)
 	return err
 }

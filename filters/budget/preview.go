@@ -124,18 +124,11 @@ func (b bounds) cutText(text string) string {
 func sizeOf(value jsontext.Value) string {
 	switch value.Kind() {
 	case '[':
-		return fmt.Sprintf("array of %d items", len(itemsOf(value)))
+		return fmt.Sprintf("array of %d items", len(rawjson.SplitArray(value)))
 	case '{':
 		return fmt.Sprintf("object of %d members", len(rawjson.Split(value)))
 	case '"':
 		return fmt.Sprintf("text of %d characters", utf8.RuneCountInString(rawjson.Text(value)))
 	}
 	return fmt.Sprintf("%d bytes", len(value))
-}
-
-func itemsOf(array jsontext.Value) (items []jsontext.Value) {
-	for _, item := range rawjson.Elements(array) {
-		items = append(items, item)
-	}
-	return items
 }

@@ -106,7 +106,7 @@ func (q query) page(whole jsontext.Value, limit int) (jsontext.Value, error) {
 
 	// An array's items are members without a key.
 	members := rawjson.Split(value)
-	for _, item := range itemsOf(value) {
+	for _, item := range rawjson.SplitArray(value) {
 		members = append(members, rawjson.Member{Value: item})
 	}
 	if len(members) == 0 {
@@ -163,7 +163,7 @@ func follow(value jsontext.Value, pointer string) (jsontext.Value, error) {
 		return nil, errors.New("pointer: expected a JSON Pointer, such as /items/0")
 	}
 	for token := range jsontext.Pointer(pointer).Tokens() {
-		inner, items := rawjson.Get(value, token), itemsOf(value)
+		inner, items := rawjson.Get(value, token), rawjson.SplitArray(value)
 		if index, err := strconv.Atoi(token); err == nil && index >= 0 && index < len(items) {
 			inner = items[index]
 		}
@@ -179,7 +179,7 @@ func follow(value jsontext.Value, pointer string) (jsontext.Value, error) {
 func keepFields(value jsontext.Value, fields []string) (jsontext.Value, error) {
 	found := false
 	kept := project(value, fields, &found)
-	if items := itemsOf(value); len(items) > 0 {
+	if items := rawjson.SplitArray(value); len(items) > 0 {
 		value = items[0]
 	}
 	if !found && string(value) != "[]" {
@@ -192,7 +192,7 @@ func keepFields(value jsontext.Value, fields []string) (jsontext.Value, error) {
 func project(value jsontext.Value, fields []string, found *bool) jsontext.Value {
 	switch value.Kind() {
 	case '[':
-		items := itemsOf(value)
+		items := rawjson.SplitArray(value)
 		for i, item := range items {
 			items[i] = project(item, fields, found)
 		}

@@ -32,7 +32,7 @@ func withSecrets(answer, original jsontext.Value, secrets *secret.Set) jsontext.
 		}
 		return members.JSON()
 	case '[':
-		elements, originals := elementsOf(answer), elementsOf(original)
+		elements, originals := rawjson.SplitArray(answer), rawjson.SplitArray(original)
 		for i := range min(len(elements), len(originals)) {
 			elements[i] = withSecrets(elements[i], originals[i], secrets)
 		}
@@ -42,13 +42,6 @@ func withSecrets(answer, original jsontext.Value, secrets *secret.Set) jsontext.
 		return original
 	}
 	return answer
-}
-
-func elementsOf(array jsontext.Value) (all []jsontext.Value) {
-	for _, element := range rawjson.Elements(array) {
-		all = append(all, element)
-	}
-	return all
 }
 
 // hasStrayPlaceholder reports whether a placeholder is left in place of one of the original's secrets.

@@ -37,6 +37,14 @@ func Elements(array []byte) iter.Seq2[int, jsontext.Value] {
 	}
 }
 
+// SplitArray returns what Elements yields.
+func SplitArray(array []byte) (elements []jsontext.Value) {
+	for _, element := range Elements(array) {
+		elements = append(elements, element)
+	}
+	return elements
+}
+
 // Get follows object keys from value. It returns nil where one is missing.
 func Get(value []byte, path ...string) jsontext.Value {
 	for _, want := range path {

@@ -7,12 +7,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// anyJSON lets a value hold whatever JSON a caller or an issuer sent.
-var anyJSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// AnyJSON lets a value hold whatever JSON a caller or an issuer sent.
+var AnyJSON = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // SealJSON is Seal for a value's JSON.
 func (k *Keys) SealJSON(value any, expiry time.Time, binding ...string) (string, error) {
-	content, err := json.Marshal(value, anyJSON)
+	content, err := json.Marshal(value, AnyJSON)
 	return k.Seal(content, expiry, binding...), err
 }
 
@@ -23,7 +23,7 @@ func OpenJSON[T any](k *Keys, token string, binding ...string) (*T, error) {
 		return nil, err
 	}
 	var value T
-	if err := json.Unmarshal(content, &value, anyJSON); err != nil {
+	if err := json.Unmarshal(content, &value, AnyJSON); err != nil {
 		return nil, err
 	}
 	return &value, nil

@@ -12,14 +12,13 @@ import (
 
 	"github.com/attache-mcp/attache/compose"
 	"github.com/attache-mcp/attache/internal/mcp"
+	"github.com/attache-mcp/attache/internal/outbound"
 )
 
 const (
 	// maxResumes bounds the streams in a row that may end with nothing new.
 	maxResumes    = 100
 	defaultResume = time.Second
-	// trustedLength is the most that is set aside on the word of a Content-Length.
-	trustedLength = 256 << 10
 )
 
 var errCutOff = errors.New("its stream ended before the response")
@@ -185,7 +184,7 @@ func (h *HTTP) readBody(response *http.Response, req *Request) ([]byte, error) {
 	if response.ContentLength > limit {
 		return nil, tooLarge(h.limits)
 	}
-	body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), trustedLength)+bytes.MinRead))
+	body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), outbound.TrustedLength)+bytes.MinRead))
 	if _, err := body.ReadFrom(io.LimitReader(&counted{source: response.Body, request: req}, limit+1)); err != nil {
 		return nil, err
 	}

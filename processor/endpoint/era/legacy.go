@@ -46,16 +46,8 @@ func legacyDefinition(component *compose.Component, revision mcp.Revision) jsont
 	return component.Def
 }
 
-func elements(array jsontext.Value) []jsontext.Value {
-	var values []jsontext.Value
-	for _, value := range rawjson.Elements(array) {
-		values = append(values, value)
-	}
-	return values
-}
-
 func mapElements(array jsontext.Value, change func(jsontext.Value) jsontext.Value) jsontext.Value {
-	values := elements(array)
+	values := rawjson.SplitArray(array)
 	for i := range values {
 		values[i] = change(values[i])
 	}
@@ -125,7 +117,7 @@ func legacyStructure(result rawjson.Object, tool *compose.Component, revision mc
 
 // withValueAsText adds a value to content that does not yet spell it out, such as a summary.
 func withValueAsText(content, value jsontext.Value) jsontext.Value {
-	blocks := elements(content)
+	blocks := rawjson.SplitArray(content)
 	for _, block := range blocks {
 		text := rawjson.Text(block, "text")
 		if value.Kind() == '"' && text == rawjson.Text(value) || jsontext.Value(text).Kind() == value.Kind() && jsontext.Value(text).IsValid() {
