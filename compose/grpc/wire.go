@@ -2,6 +2,7 @@ package grpc
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -56,6 +57,10 @@ func (c *wireCall) Send(request *http.Request, next http.RoundTripper) (*http.Re
 	if err != nil {
 		return nil, err
 	}
+	if err := overdue(request.Context()); err != nil {
+		answer.Body.Close()
+		return nil, err
+	}
 	metadata, isGRPC := answer.Header, strings.HasPrefix(answer.Header.Get("Content-Type"), contentType)
 	hasStatus := func() bool { return metadata.Get("Grpc-Status") != "" }
 	if answer.StatusCode/100 != 2 && !hasStatus() {
@@ -89,6 +94,16 @@ func (c *wireCall) Send(request *http.Request, next http.RoundTripper) (*http.Re
 	})
 	metadata.Set("Content-Type", "application/json")
 	return &http.Response{StatusCode: status, Header: metadata, Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)), Request: request}, nil
+}
+
+// overdue returns the error of a deadline that has passed, even if its timer has yet to fire. On a busy
+// machine the server's answer to the same deadline can come first, and would not count as a timeout.
+func overdue(ctx context.Context) error {
+	if deadline, bounded := ctx.Deadline(); !bounded || time.Now().Before(deadline) {
+		return nil
+	}
+	<-ctx.Done()
+	return context.Cause(ctx)
 }
 
 func (c *wireCall) request(asJSON *http.Request) *http.Request {
